@@ -31,7 +31,8 @@ def with_task(
         "accuracy": scores.accuracy,
         "old_accuracy": scores.old_accuracy,
     }
-    lists = {name: [*(earlier[name] if earlier else []), new] for name, new in per_task.items()}
+    unrecorded = [None] * (len(scores.task_sizes) - 1)  # an older release kept fewer lists
+    lists = {name: [*(earlier or {}).get(name, unrecorded), new] for name, new in per_task.items()}
     classes = sum(scores.task_sizes)
     return {
         "method": plan.config.method,

@@ -77,13 +77,20 @@ def _conclude(
     curriculum = plan.curriculum
     test = curriculum.test_images(task.number)
     features, logits, closed_shares = embedder(test.images)
-    predicted = class_scores(features, logits, task.seen_classes, means).argmax(1)
     full_counts = curriculum.archive.held_out_counts if curriculum.archive else None
+
+    def scored(class_means: np.ndarray | None) -> Scores:
+        predicted = class_scores(features, logits, task.seen_classes, class_means).argmax(1)
+        return Scores.of(predicted, test.labels, curriculum.task_sizes[: task.number], full_counts)
+
+    used_means = means if plan.method.nearest_mean else None
     recorded = results.with_task(
         previous.results if previous else None,
         plan,
-        Scores.of(predicted, test.labels, curriculum.task_sizes[: task.number], full_counts),
+        scored(used_means),
         memory.labels,
+        head_accuracy=scored(None).accuracy,
+        nearest_mean_accuracy=None if means is None else scored(means).accuracy,
         parameters=parameters_without_head(variables["params"]),
         closed_share=(100 * closed_shares.mean(0)).tolist() if len(test.labels) else [],
         steps=plan.steps_of(task.number),
@@ -93,7 +100,7 @@ def _conclude(
     if task.number == plan.tasks[-1]:
         archive = curriculum.final_archive(plan.config.data.kept_validation)
     architecture, config = plan.method.architecture, plan.config.to_dict()
-    return TaskSnapshot(architecture, variables, masks, memory, means, archive, config, recorded)
+    return TaskSnapshot(architecture, variables, masks, memory, used_means, archive, config, recorded)
 
 
 def _run_stages(
@@ -122,16 +129,14 @@ def _remember(
     candidates: LabelledImages,
     embedder: Embedder,
     previous: TaskSnapshot | None,
-) -> tuple[LabelledImages, np.ndarray | None]:
-    """The new memory and, if the method classifies by them, the class means."""
+) -> tuple[LabelledImages, np.ndarray]:
+    """The new memory, and its class means."""
     features = embedder(candidates.images).features
     exemplars = len(previous.memory.labels) if previous else 0
     kept = choose_exemplars(candidates, features, exemplars, plan.method.memory_size or 0)
     memory = candidates.take(kept)
-    if not plan.method.nearest_mean:
-        return memory, None
     means = np.zeros((task.seen_classes, features.shape[1]), np.float32)
-    if previous:
+    if previous and previous.class_means is not None:
         means[: task.old_classes] = previous.class_means
     # A class that keeps no exemplar keeps the mean of the last images it had.
     means = unit_class_means(features, candidates.labels, means)
