@@ -30,6 +30,8 @@ class TaskSnapshot:
     archive: Archive | None  # after a run's last task, and after each `learn`
     config: dict[str, Any]  # config.json and results.json as of this task
     results: dict[str, Any]
+    notes: Tree = None  # for the method's next task
+    confusion: np.ndarray | None = None  # [true class, predicted class] counts of test images
 
     @property
     def task_sizes(self) -> list[int]:
@@ -91,7 +93,12 @@ class Checkpoints:
             )
 
     def save_task(self, snapshot: TaskSnapshot) -> None:
-        optional = {"class_means": snapshot.class_means, "memory": snapshot.memory._asdict()}
+        optional = {
+            "class_means": snapshot.class_means,
+            "memory": snapshot.memory._asdict(),
+            "notes": snapshot.notes,
+            "confusion": snapshot.confusion,
+        }
         if snapshot.archive:
             optional |= snapshot.archive._asdict() | {
                 "held_out": snapshot.archive.held_out._asdict()
@@ -128,6 +135,8 @@ class Checkpoints:
             archive,
             record["config"],
             record["results"],
+            arrays.get("notes"),
+            arrays.get("confusion"),
         )
 
     def discard_task(self, task: int) -> None:

@@ -16,13 +16,13 @@ _MARGIN_OFFSET = 2.0  # s0; it keeps the logarithm's argument at 1 or more
 _HARD_SAMPLE_DIVISOR = 5  # k = batch / 5
 
 
-def _between(logits: jax.Array, first: Count, stop: Count) -> jax.Array:
+def between(logits: jax.Array, first: Count, stop: Count) -> jax.Array:
     classes = jnp.arange(logits.shape[-1])
     return (classes >= first) & (classes < stop)
 
 
 def keep_classes(logits: jax.Array, first: Count, stop: Count) -> jax.Array:
-    return jnp.where(_between(logits, first, stop), logits, _MASKED)
+    return jnp.where(between(logits, first, stop), logits, _MASKED)
 
 
 def adjust_logits(logits: jax.Array, class_counts: jax.Array) -> jax.Array:
@@ -56,8 +56,8 @@ def margin(logits: jax.Array, labels: jax.Array, old: Count, seen: Count) -> jax
     """
     chex.assert_shape(labels, logits.shape[:1])
     probabilities = jax.nn.softmax(keep_classes(logits, 0, seen))
-    best_new = jnp.where(_between(logits, old, seen), probabilities, 0.0).max(-1)
-    best_old = jnp.where(_between(logits, 0, old), probabilities, 0.0).max(-1)
+    best_new = jnp.where(between(logits, old, seen), probabilities, 0.0).max(-1)
+    best_old = jnp.where(between(logits, 0, old), probabilities, 0.0).max(-1)
     is_old = labels < old
     k = max(1, len(labels) // _HARD_SAMPLE_DIVISOR)
     hardest, _ = jax.lax.top_k(jnp.where(is_old, best_new - best_old, _MASKED), k)
@@ -81,4 +81,4 @@ def sigmoid_distillation(logits: jax.Array, teacher_logits: jax.Array, old: Coun
 def _binary_losses(logits: jax.Array, targets: jax.Array, first: Count, stop: Count) -> jax.Array:
     chex.assert_equal_shape([logits, targets])
     each = optax.sigmoid_binary_cross_entropy(logits, targets)
-    return jnp.where(_between(logits, first, stop), each, 0.0).sum(-1).mean()
+    return jnp.where(between(logits, first, stop), each, 0.0).sum(-1).mean()

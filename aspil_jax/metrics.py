@@ -75,3 +75,10 @@ def forgetting(accuracy_matrix: Sequence[Sequence[Accuracy]]) -> float:
         if before and now is not None:
             drops.append(max(before) - now)
     return float(np.mean(drops)) if drops else 0.0
+
+
+def confusion(predicted: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """[true class, predicted class] counts."""
+    counts = np.zeros((classes, classes), np.int32)
+    np.add.at(counts, (labels, predicted), 1)
+    return counts

@@ -24,9 +24,11 @@ def get_config() -> ConfigDict:
     config.train.batch_size = 32
     config.train.epochs = 40
     config.train.weight_decay = 5e-3
+    for section in config.values():  # every method's
+        if isinstance(section, ConfigDict) and "rate" in section:
+            section.rate = 0.03
 
     config.aspil.head = "cosine"  # the paper's head needs more steps than a small folder gives
-    config.aspil.rate = 0.03
     config.aspil.margin_weight = 0.1
     config.aspil.isolation_share = 0.25
     config.aspil.head_epochs = 2
@@ -37,9 +39,7 @@ def get_config() -> ConfigDict:
     config.aspil.revived_gamma = 0.5
     config.aspil.revived_gamma_relative = False
 
-    # These three have no published head, so they share ASPIL's head and rate.
+    # These three have no published head, so they share ASPIL's head.
     for baseline in (config.finetune, config.replay, config.joint):
         baseline.head = config.aspil.head
-        baseline.rate = config.aspil.rate
-    config.icarl.rate = 0.03
     return config

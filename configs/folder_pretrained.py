@@ -24,7 +24,8 @@ def get_config() -> ConfigDict:
 
     # A few epochs do not mend the cut of even a sixteenth of the pretrained channels.
     config.aspil.isolation = False
-    for method in (config.aspil, config.finetune, config.replay, config.joint):
-        method.rate = 0.02
+    for section in config.values():  # every method's
+        if isinstance(section, ConfigDict) and "rate" in section:
+            section.rate = 0.02
     config.icarl.rate = 0.01
     return config

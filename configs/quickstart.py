@@ -22,6 +22,9 @@ def get_config() -> ConfigDict:
     config.train.batch_size = 32
     config.train.epochs = 12
 
+    for section in config.values():  # every method's
+        if isinstance(section, ConfigDict) and "rate" in section:
+            section.rate = 0.03
     config.aspil.rate = 0.1
     config.aspil.isolation_share = 0.25
     config.aspil.head_epochs = 2
@@ -29,7 +32,4 @@ def get_config() -> ConfigDict:
     config.aspil.logit_adjustment = True
     config.aspil.kd_in_isolation = True
     config.aspil.old_ratio = 0.8
-
-    for baseline in (config.finetune, config.replay, config.icarl, config.joint):
-        baseline.rate = 0.03
     return config

@@ -24,7 +24,7 @@ LABELS = np.array([0, 1, 2, 3, 4, 4])
 
 def our_size_and_loss():
     layout = channel_layout(Network(Architecture("resnet18", 8, "plain", "linear", 7)))["params"]
-    forward = Forward(LOGITS, LABELS, TAUGHT, Classes(2, 5, np.ones(7)))
+    forward = Forward(LOGITS, None, LABELS, Classes(2, 5, None, None), None, None, TAUGHT)
     loss = float(SigmoidCrossEntropy()(forward) + SigmoidDistillation()(forward))
     return sum(np.prod(leaf.shape) for leaf in jax.tree.leaves(layout)), pytest.approx(loss, 1e-5)
 

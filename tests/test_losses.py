@@ -28,8 +28,8 @@ def test_cross_entropy_on_new_classes_ignores_old_samples_and_old_logits():
 
 
 def test_logit_adjustment_weighs_classes_by_their_counts_and_an_empty_one_as_one():
-    classes = Classes(1, 3, jnp.array([2.0, 7.0, 0.0, 0.0]))
-    forward = Forward(logits_of([1, 1, 1]), jnp.array([0]), None, classes)
+    classes = Classes(1, 3, jnp.array([2.0, 7.0, 0.0, 0.0]), None)
+    forward = Forward(logits_of([1, 1, 1]), None, jnp.array([0]), classes, None, None)
     assert CrossEntropy(adjusted=True)(forward) == pytest.approx(log(10 / 2))
     assert CrossEntropy()(forward) == pytest.approx(log(3))
 

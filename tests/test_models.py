@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from tiny import random_images
 
+from aspil_jax.models.backbone import STEMS
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.convolution import convolve, max_pool, stock_convolve
 from aspil_jax.models.gbf import AuxiliaryLevels, GatedFusion, pooled_levels
 from aspil_jax.models.head import HEADS, Head
 from aspil_jax.models.layers import BatchNorm, Mode
 from aspil_jax.models.network import Architecture, AuxiliaryBranch, Network
-from aspil_jax.models.resnet import STEMS
 from aspil_jax.models.slm import SelfLearningMask
 from aspil_jax.models.variables import (
     channel_layout,

@@ -11,7 +11,7 @@ from aspil_jax.models.channels import Declaration, FeatureMap
 from aspil_jax.models.gbf import GatedFusion
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, Network
-from aspil_jax.models.resnet import BasicBlock
+from aspil_jax.models.resnet import Block
 from aspil_jax.models.variables import channel_layout, fresh_variables, parameters_without_head
 from aspil_jax.workdir import Workdir
 
@@ -149,7 +149,7 @@ def test_isolation_leaves_the_old_regions_activations_as_they_were(isolation):
 
         def record(method, args, kwargs, context):
             output = method(*args, **kwargs)
-            if isinstance(context.module, BasicBlock | GatedFusion):
+            if isinstance(context.module, Block | GatedFusion):
                 assert isinstance(output, FeatureMap)
                 found[context.module.name, output.space] = output.values
             return output

@@ -5,10 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import flax.linen as nn
 import jax
 import numpy as np
 
 import aspil_jax
+from aspil_jax import extend
 from aspil_jax.config.values import resolve, with_overrides
 from aspil_jax.experiment.plan import make_plan
 from aspil_jax.training import parallel
@@ -25,6 +27,20 @@ OVERRIDES = {
     "train.epochs": "12",
 }
 FLAGS = ["--config=quickstart.py", *(f"--config.{name}={v}" for name, v in OVERRIDES.items())]
+
+
+class TwoLayers(extend.Backbone):
+    """Compiles in a fraction of a ResNet's time, for tests of what is not the network."""
+
+    @nn.compact
+    def __call__(self, x, mode):
+        first = self.stem_map(x, mode, "first")
+        y = extend.ConvNorm(8 * self.width, "last", 5, 4, name="last")(first, mode)
+        y = self.masking.apply(extend.FeatureMap(y, "last"), first)
+        return [first, extend.FeatureMap(y if self.signed else nn.relu(y), "last")]
+
+
+extend.add_backbone("two_layers", TwoLayers)
 
 
 def tiny_config(**overrides):

@@ -67,7 +67,27 @@ def _are_task_sizes(value: Any) -> bool:
     return isinstance(value, tuple) and all(_is_whole(n) and n > 0 for n in value)
 
 
-BASELINE_SECTIONS = ("finetune", "replay", "icarl", "joint")
+def _is_class_order(value: Any) -> bool:
+    return isinstance(value, tuple) and (
+        all(isinstance(name, str) for name in value) or all(_is_whole(n) and n >= 0 for n in value)
+    )
+
+
+def field_like(default: bool | int | float | str) -> Field:
+    """A field that takes any value of its default's kind."""
+    if isinstance(default, bool):
+        return _switch(default)
+    if isinstance(default, str):
+        return _text(default)
+    if isinstance(default, int):
+        return _whole(default, 0)
+    return _number(default, "that is finite", lambda _: True)
+
+
+SHARED_SECTIONS = ("method", "seed", "data", "memory", "model", "train")  # others are one method's
+_WITH_ANY_HEAD = ("finetune", "replay", "icarl", "joint", "lwf", "ewc", "agem", "er", "e2e")
+_WITH_ONE_HEAD = ("bic", "lucir", "scr", "split_and_bridge", "wa")
+_WITHOUT_MEMORY = ("finetune", "joint", "lwf", "ewc")
 
 FIELDS: dict[str, Field] = {
     "method": _text("aspil"),
@@ -75,6 +95,7 @@ FIELDS: dict[str, Field] = {
     "data.name": _text("cifar100"),
     "data.dir": _text("~/tensorflow_datasets"),
     "data.order_seed": _whole(1993, 0),
+    "data.class_order": Field((), "class names, or class numbers from 0", _is_class_order),
     "data.task_sizes": Field((10,) * 10, "class counts such as (10, 10, 5)", _are_task_sizes),
     "data.train_per_class": _whole(0, 0),
     "data.validation_per_class": _whole(0, 0),
@@ -118,8 +139,15 @@ FIELDS: dict[str, Field] = {
     "aspil.fade": _switch(True),
     "aspil.revived_gamma": _positive(0.3),
     "aspil.revived_gamma_relative": _switch(True),
-    **{f"{baseline}.rate": _positive(0.1) for baseline in BASELINE_SECTIONS},
-    **{f"{baseline}.head": _text("linear") for baseline in BASELINE_SECTIONS},
+    "aspil.fusion": _one_of("linear", "sine", "cosine", "quadratic", "none"),
+    "aspil.probe_isolation": _switch(False),
+    **{f"{baseline}.rate": _positive(0.1) for baseline in _WITH_ANY_HEAD + _WITH_ONE_HEAD},
+    **{f"{baseline}.head": _text("linear") for baseline in _WITH_ANY_HEAD},
+    "lwf.kd_weight": _positive(1.0),
+    "ewc.weight": _positive(40.0),
+    "e2e.balanced_share": _share(0.2),
+    "lucir.feature_weight": _positive(5.0),
+    "scr.temperature": _positive(0.07),
 }
 
 _ONLY_HOW_IT_RUNS = (
@@ -132,10 +160,10 @@ _ONLY_HOW_IT_RUNS = (
 
 def affects_results(name: str, method: str) -> bool:
     section = name.partition(".")[0]
-    if section in ("aspil", *BASELINE_SECTIONS):
+    if section not in SHARED_SECTIONS:
         return section == method
     if name in ("model.slm", "model.slm_context", "model.gbf"):
         return method == "aspil"
     if name == "memory.size":
-        return method not in ("finetune", "joint")
+        return method not in _WITHOUT_MEMORY
     return name not in _ONLY_HOW_IT_RUNS

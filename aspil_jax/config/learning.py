@@ -10,7 +10,7 @@ from aspil_jax.errors import InputError
 from aspil_jax.terminal import listed
 
 # These describe a whole data set, which `learn` does not have.
-_OF_A_DATA_SET = ("name", "task_sizes", "order_seed", "validation_per_class")
+_OF_A_DATA_SET = ("name", "task_sizes", "order_seed", "class_order", "validation_per_class")
 
 
 def learning_config(

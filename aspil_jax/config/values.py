@@ -77,7 +77,9 @@ def _checked(name: str, value: Any) -> Any:
         value = tuple(value)
     if not field.accepts(value):
         raise InputError(f"{name} must be {field.expected}, not {value!r}.")
-    return tuple(map(int, value)) if isinstance(value, tuple) else type(field.default)(value)
+    if isinstance(value, tuple):
+        return tuple(str(item) if isinstance(item, str) else int(item) for item in value)
+    return type(field.default)(value)
 
 
 def _parsed(name: str, text: str) -> Any:
@@ -91,5 +93,6 @@ def _parsed(name: str, text: str) -> Any:
     try:
         value = ast.literal_eval(text)
     except (ValueError, TypeError, SyntaxError):
-        return text
+        is_names = name == "data.class_order"
+        return tuple(word.strip() for word in text.split(",")) if is_names else text
     return (value,) if isinstance(default, tuple) and isinstance(value, int) else value

@@ -5,6 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 
+def places_in_class(labels: np.ndarray) -> np.ndarray:
+    """For each image, how many of its class come before it."""
+    order = np.argsort(labels, kind="stable")
+    grouped = labels[order]
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order)) - np.searchsorted(grouped, grouped)
+    return places
+
+
 class LabelledImages(NamedTuple):
     images: np.ndarray  # uint8 [count, height, width, 3]
     labels: np.ndarray  # int32 [count]
@@ -23,12 +32,7 @@ class LabelledImages(NamedTuple):
         return LabelledImages(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
 
     def places_in_class(self) -> np.ndarray:
-        """For each image, how many of its class come before it."""
-        order = np.argsort(self.labels, kind="stable")
-        grouped = self.labels[order]
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order)) - np.searchsorted(grouped, grouped)
-        return places
+        return places_in_class(self.labels)
 
 
 class Dataset(NamedTuple):

@@ -71,6 +71,12 @@ def make_plan(
             f"train.batch_size is {train.batch_size}, which {devices} devices cannot share evenly. "
             f"Choose a multiple of {devices}, or use fewer devices."
         )
+    is_halved = any(stage.half_exemplars for stage in method.first_task + method.later_tasks)
+    if is_halved and train.batch_size % (2 * devices):
+        raise InputError(
+            f"train.batch_size is {train.batch_size}, but {config.method} gives half of each "
+            f"device's batch to exemplars. Choose a multiple of {2 * devices}."
+        )
     setup = Setup(
         method.architecture,
         AUGMENTATIONS[config.data.augment],

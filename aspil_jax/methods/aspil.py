@@ -3,23 +3,32 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.methods.method import Method, plain_architecture, scaled_epochs
+from aspil_jax.errors import InputError
+from aspil_jax.methods.method import (
+    Method,
+    epoch_budget,
+    plain_architecture,
+    scaled_epochs,
+    share_of_budget,
+)
 from aspil_jax.training.stage import Revival, Scope, Split, Stage
 from aspil_jax.training.terms import CrossEntropy, Distillation, Margin, Term
 
 
+def _exemplars_alone(labels: np.ndarray, exemplars: int) -> np.ndarray:
+    return np.arange(len(labels)) < exemplars
+
+
 def aspil(config: ConfigDict) -> Method:
     own, model = config.aspil, config.model
-    budget = scaled_epochs(config, config.train.epochs)
+    budget, head_epochs = epoch_budget(config), scaled_epochs(config, own.head_epochs)
 
     def stage(name: str, epochs: int, terms: tuple[Term, ...], **rest: Any) -> Stage:
         weighted = tuple(term for term in terms if term.weight)
         return Stage(name, max(1, epochs), own.rate, weighted, **rest)
-
-    def share_of_budget(share: float) -> int:
-        return max(1, min(round(budget * share), budget - 1))
 
     plain = (CrossEntropy(),)  # equation 6
     distillation = Distillation(own.kd_weight, own.temperature)
@@ -28,26 +37,35 @@ def aspil(config: ConfigDict) -> Method:
         isolated += (distillation,)
     classification = CrossEntropy(own.ce_weight, adjusted=own.logit_adjustment)
     combined = (distillation, classification, Margin(own.margin_weight))  # equation 11
+    fusing: dict[str, Any] = {}
+    if model.gbf and own.fusion != "none":
+        fusing = {"auxiliary": True, "fusion": own.fusion}
 
     if own.isolation:
         last_ratio = own.last_old_ratio or own.old_ratio
         ratio_tasks = own.old_ratio_tasks or len(config.data.task_sizes)
         split = Split(own.l1_weight, own.fade, own.old_ratio, last_ratio, ratio_tasks)
         revival = Revival(own.revived_gamma, own.revived_gamma_relative)
-        splitting, isolating = map(share_of_budget, (own.split_share, own.isolation_share))
+        splitting, isolating = (
+            share_of_budget(config, share) for share in (own.split_share, own.isolation_share)
+        )
         first_task: tuple[Stage, ...] = (
             stage("initialise", budget - splitting, plain),
             stage("split", splitting, plain, split=split),
         )
         later_tasks: tuple[Stage, ...] = (
             stage("isolate", isolating, isolated, scope=Scope.FREE_REGION, revival=revival),
-            stage("integrate", budget - isolating, combined, split=split, auxiliary=model.gbf),
+            stage("integrate", budget - isolating, combined, split=split, **fusing),
         )
     else:  # the remaining stage takes the whole epoch budget
         first_task = (stage("initialise", budget, plain),)
-        later_tasks = (stage("integrate", budget, combined, auxiliary=model.gbf),)
-    if own.head_epochs:
-        head_epochs = scaled_epochs(config, own.head_epochs)
+        later_tasks = (stage("integrate", budget, combined, **fusing),)
+    if own.probe_isolation:  # Table 4: what the features still hold of the old classes
+        if not (own.isolation and config.memory.size):
+            raise InputError("aspil.probe_isolation needs aspil.isolation and a memory.")
+        probe = stage("probe", head_epochs, plain, scope=Scope.HEAD, subset=_exemplars_alone)
+        later_tasks = (later_tasks[0], probe)
+    elif own.head_epochs:
         later_tasks += (stage("fine-tune", head_epochs, combined, scope=Scope.HEAD),)
 
     architecture = dataclasses.replace(

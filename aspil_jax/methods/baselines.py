@@ -1,44 +1,53 @@
-"""Baselines, on the config's data, backbone, memory, augmentation and epoch budget."""
+"""The baselines that need no term or hook of their own. docs/baselines.md gives the sources."""
 
 import dataclasses
 
 from ml_collections import ConfigDict
 
-from aspil_jax.methods.method import Method, plain_architecture, scaled_epochs
-from aspil_jax.training.stage import Stage
-from aspil_jax.training.terms import CrossEntropy, SigmoidCrossEntropy, SigmoidDistillation, Term
-
-
-def _one_stage(
-    config: ConfigDict,
-    own: ConfigDict,
-    terms: tuple[Term, ...] = (CrossEntropy(),),
-    from_scratch: bool = False,
-) -> Method:
-    """A method whose every task is one stage. The first task has no teacher to read."""
-    epochs = scaled_epochs(config, config.train.epochs)
-    later = Stage("train", epochs, own.rate, terms, from_scratch=from_scratch)
-    first = dataclasses.replace(later, terms=tuple(t for t in terms if not t.reads_teacher))
-    return Method(plain_architecture(config, own.head), (first,), (later,), config.memory.size)
+from aspil_jax.methods.method import Method, one_stage
+from aspil_jax.training.stage import Scope
+from aspil_jax.training.terms import (
+    CrossEntropy,
+    Distillation,
+    SigmoidCrossEntropy,
+    SigmoidDistillation,
+)
 
 
 def finetune(config: ConfigDict) -> Method:
     """The lower bound: cross-entropy on the new images alone."""
-    return dataclasses.replace(_one_stage(config, config.finetune), memory_size=None)
+    method = one_stage(config, config.finetune.rate, config.finetune.head)
+    return dataclasses.replace(method, memory_size=None)
 
 
 def replay(config: ConfigDict) -> Method:
-    """Cross-entropy on the new images and the exemplars."""
-    return _one_stage(config, config.replay)
+    """Cross-entropy on the new images and the exemplars, shuffled together."""
+    return one_stage(config, config.replay.rate, config.replay.head)
+
+
+def er(config: ConfigDict) -> Method:
+    """Chaudhry et al., 2019: cross-entropy on batches that are half exemplars."""
+    return one_stage(config, config.er.rate, config.er.head, half_exemplars=True)
+
+
+def lwf(config: ConfigDict) -> Method:
+    """Li and Hoiem, 2016: no memory; the old classes' outputs on new images are distilled."""
+    own = config.lwf
+    terms = (CrossEntropy(new_classes_only=True), Distillation(own.kd_weight))
+    method = one_stage(config, own.rate, own.head, terms, scope=Scope.ALL_BUT_OLD_CLASSES)
+    return dataclasses.replace(method, memory_size=None)
 
 
 def icarl(config: ConfigDict) -> Method:
     """Rebuffi et al., 2017: sigmoid outputs, distillation, and the nearest mean of exemplars."""
-    method = _one_stage(config, config.icarl, (SigmoidCrossEntropy(), SigmoidDistillation()))
+    terms = (SigmoidCrossEntropy(), SigmoidDistillation())
+    method = one_stage(config, config.icarl.rate, config.icarl.head, terms, terms[:1])
     return dataclasses.replace(method, nearest_mean=True)
 
 
 def joint(config: ConfigDict) -> Method:
     """The upper bound: after each task, a fresh network learns every image seen so far."""
-    method = _one_stage(config, config.joint, from_scratch=True)
-    return dataclasses.replace(method, memory_size=None, keeps_all_data=True)
+    method = one_stage(config, config.joint.rate, config.joint.head, from_scratch=True)
+    return dataclasses.replace(
+        method, first_task=method.later_tasks, memory_size=None, keeps_all_data=True
+    )

@@ -1,11 +1,20 @@
 """A method, as data."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any
 
 from ml_collections import ConfigDict
 
+from aspil_jax.errors import require_choice
+from aspil_jax.models.channels import Tree
+from aspil_jax.models.head import HEADS
 from aspil_jax.models.network import Architecture
-from aspil_jax.training.stage import Stage
+from aspil_jax.training.stage import Outcome, Stage
+from aspil_jax.training.terms import CrossEntropy, Distillation, Term, new_share, old_share
+
+# (1 - λ) CE + λ KD, where λ is the old classes' share of all.
+SHARED_BY_CLASS_COUNT = (CrossEntropy(times=new_share), Distillation(times=old_share))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +25,7 @@ class Method:
     memory_size: int | None  # exemplars replayed beside the new images; None if it has no memory
     keeps_all_data: bool = False  # replays every earlier image instead: an upper bound
     nearest_mean: bool = False  # classifies by the exemplars' class means, not by the head
+    take_notes: Callable[[Outcome], Tree] | None = None  # arrays for the next task's terms
 
     def stages(self, task: int) -> tuple[Stage, ...]:
         return self.first_task if task == 1 else self.later_tasks
@@ -23,6 +33,7 @@ class Method:
 
 def plain_architecture(config: ConfigDict, head: str) -> Architecture:
     """The config's backbone, with no SLM or GBF."""
+    require_choice("The method's head", head, HEADS)
     model = config.model
     return Architecture(
         model.backbone,
@@ -37,3 +48,31 @@ def plain_architecture(config: ConfigDict, head: str) -> Architecture:
 
 def scaled_epochs(config: ConfigDict, epochs: int) -> int:
     return max(1, round(epochs * config.train.epoch_scale))
+
+
+def epoch_budget(config: ConfigDict) -> int:
+    """Epochs a task that may update the backbone."""
+    return scaled_epochs(config, config.train.epochs)
+
+
+def share_of_budget(config: ConfigDict, share: float) -> int:
+    """At least one epoch, and if possible not all."""
+    budget = epoch_budget(config)
+    return max(1, min(round(budget * share), budget - 1))
+
+
+def one_stage(
+    config: ConfigDict,
+    rate: float,
+    head: str = "linear",
+    terms: tuple[Term, ...] = (CrossEntropy(),),
+    first_terms: tuple[Term, ...] = (CrossEntropy(),),
+    **options: Any,
+) -> Method:
+    """A method with the config's memory, whose every task is one stage of the whole budget.
+
+    The first task has `first_terms`. Later ones have `terms`, and `options` for their `Stage`.
+    """
+    first = Stage("train", epoch_budget(config), rate, first_terms)
+    later = dataclasses.replace(first, terms=terms, **options)
+    return Method(plain_architecture(config, head), (first,), (later,), config.memory.size)

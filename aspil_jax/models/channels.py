@@ -32,6 +32,7 @@ class Declaration:
     reads: str | None = None  # space of the axis before it
     is_gamma: bool = False  # a BatchNorm scale: it is ranked and takes the L1 penalty
     fades: bool = False  # its free channels' entries must reach zero before the cut
+    by_class: bool = False  # the last axis is the head's classes
     mean: float = 0.0  # the first value is drawn from a normal distribution
     deviation: float = 0.0
 

@@ -21,7 +21,7 @@ class AuxiliaryLevels(NamedTuple):
 
 
 def pooled_levels(levels: Sequence[FeatureMap]) -> list[FeatureMap]:
-    """The three levels before the last, each averaged down to the last one's size."""
+    """Up to three levels before the last, each averaged down to the last one's size."""
     height, width = levels[-1].values.shape[1:3]
     return [
         FeatureMap(_shrink(_shrink(level.values, 1, height), 2, width), level.space)

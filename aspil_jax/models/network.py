@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import chex
@@ -11,15 +12,21 @@ import jax.numpy as jnp
 import numpy as np
 
 from aspil_jax.errors import require_choice
+from aspil_jax.models.backbone import STEMS, Backbone, Masking
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.gbf import AuxiliaryLevels, GatedFusion, pooled_levels
-from aspil_jax.models.head import HEADS, Head
+from aspil_jax.models.head import HEADS, PROJECTION, Head, ProjectionHead
 from aspil_jax.models.layers import Conv, Mode
-from aspil_jax.models.resnet import STEMS, ResNet
+from aspil_jax.models.resnet import ResNet
+from aspil_jax.models.vgg import VGG16
 
-BACKBONES = {
+BACKBONES: dict[str, Callable[..., Backbone]] = {
     "resnet10": functools.partial(ResNet, depths=(1, 1, 1, 1)),
     "resnet18": functools.partial(ResNet, depths=(2, 2, 2, 2)),
+    "resnet32": functools.partial(ResNet, depths=(5, 5, 5), last_gamma=0.0),
+    "resnet34": functools.partial(ResNet, depths=(3, 4, 6, 3), last_gamma=0.0),
+    "resnet50": functools.partial(ResNet, depths=(3, 4, 6, 3), bottleneck=True, last_gamma=0.0),
+    "vgg16": VGG16,
 }
 
 # ImageNet's channel statistics. A BatchNorm follows the stem, so they serve any data set.
@@ -44,7 +51,12 @@ class Architecture:
     def __post_init__(self) -> None:
         require_choice("model.backbone", self.backbone, BACKBONES)
         require_choice("model.stem", self.stem, STEMS)
-        require_choice("The method's head", self.head, HEADS)
+        if self.names_classes:
+            require_choice("The method's head", self.head, HEADS)
+
+    @property
+    def names_classes(self) -> bool:
+        return self.head != PROJECTION
 
 
 class Output(NamedTuple):
@@ -57,8 +69,8 @@ def _levels(architecture: Architecture, images: jax.Array, mode: Mode) -> list[F
     backbone = BACKBONES[architecture.backbone](
         width=architecture.width,
         stem=STEMS[architecture.stem],
-        slm=architecture.slm,
-        slm_context=architecture.slm_context,
+        masking=Masking(architecture.slm, architecture.slm_context),
+        signed=architecture.names_classes and HEADS[architecture.head].signed_features,
         name="backbone",
     )
     if architecture.fixed_statistics:
@@ -69,6 +81,8 @@ def _levels(architecture: Architecture, images: jax.Array, mode: Mode) -> list[F
 
 def _classify(architecture: Architecture, last: FeatureMap) -> Output:
     features = last.values.mean((1, 2), jnp.float32)
+    if not architecture.names_classes:
+        return Output(features, ProjectionHead(name="head")(features, last.space))
     head = Head(architecture.capacity, HEADS[architecture.head], name="head")
     return Output(features, head(features, last.space))
 

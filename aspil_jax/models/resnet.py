@@ -1,78 +1,71 @@
-"""Residual backbones of basic blocks."""
+"""Residual backbones (He et al., 2016)."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import flax.linen as nn
 
+from aspil_jax.models.backbone import Backbone, Masking
 from aspil_jax.models.channels import FeatureMap
-from aspil_jax.models.convolution import max_pool
 from aspil_jax.models.layers import ConvNorm, Mode
-from aspil_jax.models.slm import SelfLearningMask
+
+_EXPANSION = 4  # a bottleneck's output channels for each inner one
 
 
-class Stem(NamedTuple):
-    size: int
-    stride: int
-    pooled: bool
+class Block(nn.Module):
+    """Two 3x3 convolutions, or a bottleneck of 1x1, 3x3 and 1x1."""
 
-
-STEMS = {
-    "plain": Stem(3, 1, pooled=False),
-    "strided": Stem(3, 2, pooled=False),
-    "pooled": Stem(3, 1, pooled=True),
-    "imagenet": Stem(7, 2, pooled=True),
-}
-
-
-class BasicBlock(nn.Module):
-    features: int
+    features: int  # of the inner layers
     space: str  # the residual stream that the block adds into
     stride: int
-    slm: bool
-    slm_context: bool
+    masking: Masking
+    bottleneck: bool
+    last_gamma: float
+    signed: bool
 
     @nn.compact
     def __call__(self, x: FeatureMap, mode: Mode) -> FeatureMap:
-        inner_space = f"{self.name}_inner"
-        first = ConvNorm(self.features, inner_space, 3, self.stride, name="first")
-        inner = FeatureMap(nn.relu(first(x, mode)), inner_space)
-        residual = ConvNorm(self.features, self.space, 3, name="second")(inner, mode)
-        if self.slm:
-            mask = SelfLearningMask(self.features, self.space, self.slm_context, name="slm")
-            residual = (residual * mask(inner)).astype(mode.precision)
+        def rectified(
+            source: FeatureMap, size: int, stride: int, name: str, space: str
+        ) -> FeatureMap:
+            layer = ConvNorm(self.features, space, size, stride, name=name)
+            return FeatureMap(nn.relu(layer(source, mode)), space)
+
+        inner, outputs, last_size = x, self.features, 3
+        if self.bottleneck:
+            inner = rectified(x, 1, 1, "narrow", f"{self.name}_narrow")
+            outputs, last_size = _EXPANSION * self.features, 1
+        inner = rectified(inner, 3, self.stride, "first", f"{self.name}_inner")
+        second = ConvNorm(outputs, self.space, last_size, 1, self.last_gamma, name="second")
+        residual = self.masking.apply(FeatureMap(second(inner, mode), self.space), inner)
         shortcut = x.values
         if x.space != self.space:
-            shortcut = ConvNorm(self.features, self.space, 1, self.stride, name="shortcut")(x, mode)
-        return FeatureMap(nn.relu(shortcut + residual), self.space)
+            shortcut = ConvNorm(outputs, self.space, 1, self.stride, name="shortcut")(x, mode)
+        total = shortcut + residual
+        return FeatureMap(total if self.signed else nn.relu(total), self.space)
 
 
-class ResNet(nn.Module):
-    """Returns the last map of each level. SLM masks each level's last convolution."""
+class ResNet(Backbone):
+    """SLM masks each level's last convolution."""
 
     depths: Sequence[int]
-    width: int
-    stem: Stem
-    slm: bool = False
-    slm_context: bool = True
+    bottleneck: bool = False
+    last_gamma: float = 1.0  # of each block; at 0 a deep network starts as a shallow one
 
     @nn.compact
     def __call__(self, x: FeatureMap, mode: Mode) -> list[FeatureMap]:
-        stem = ConvNorm(self.width, "level1", self.stem.size, self.stem.stride, name="stem")
-        values = nn.relu(stem(x, mode))
-        if self.stem.pooled:
-            values = max_pool(values)
-        x = FeatureMap(values, "level1")
+        x = self.stem_map(x, mode, "stem" if self.bottleneck else "level1")
         levels = []
         for level, depth in enumerate(self.depths, 1):
             for block in range(1, depth + 1):
-                x = BasicBlock(
+                x = Block(
                     features=self.width * 2 ** (level - 1),
                     space=f"level{level}",
                     stride=2 if level > 1 and block == 1 else 1,
-                    slm=self.slm and block == depth,
-                    slm_context=self.slm_context,
+                    masking=self.masking if block == depth else Masking(),
+                    bottleneck=self.bottleneck,
+                    last_gamma=self.last_gamma,
+                    signed=self.signed and (level, block) == (len(self.depths), depth),
                     name=f"level{level}_block{block}",
                 )(x, mode)
             levels.append(x)
-        return levels
+        return levels[-2:] if self.bottleneck else levels  # fewer gates in GBF (appendix B)

@@ -10,6 +10,7 @@ from aspil_jax.models.channels import Declaration, FeatureMap
 from aspil_jax.models.layers import Conv, LayerNorm
 
 CLOSED_SHARE = "closed_share"  # a collection: by space, [batch, channels] closed shares
+MASKS = "masks"  # another: by space, the masks themselves
 
 _SLOPE = 50.0
 _FIRST_THRESHOLD = 0.4
@@ -51,4 +52,5 @@ class SelfLearningMask(nn.Module):
         start = Declaration(openness.shape[-1:], self.space, mean=_FIRST_THRESHOLD)
         mask = nn.sigmoid(_SLOPE * (openness - self.param("threshold", start)))
         self.sow(CLOSED_SHARE, self.space, (mask < 0.5).mean((1, 2)))
+        self.sow(MASKS, self.space, mask)
         return mask

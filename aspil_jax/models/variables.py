@@ -33,16 +33,20 @@ def fresh_variables(module: nn.Module, key: jax.Array) -> Tree:
     return jax.tree.map(draw, channel_layout(module))
 
 
-def with_fresh_classes(variables: Tree, fresh: Tree, first_class: int) -> Tree:
+def with_fresh_classes(variables: Tree, fresh: Tree, layout: Tree, first_class: int) -> Tree:
     """Takes the head's rows from `fresh`, for `first_class` and all after it, however many."""
 
-    def renew(kept: np.ndarray, new: np.ndarray) -> np.ndarray:
-        if kept.ndim == 0:
+    def renew(kept: np.ndarray, new: np.ndarray, declared: Declaration) -> np.ndarray:
+        if not declared.by_class:
             return kept
         return np.concatenate([kept[..., :first_class], new[..., first_class:]], -1)
 
-    head = jax.tree.map(renew, variables["params"]["head"], fresh["params"]["head"])
-    return {**variables, "params": {**variables["params"], "head": head}}
+    return jax.tree.map(renew, variables, fresh, layout)
+
+
+def with_head(variables: Tree, **arrays: np.ndarray) -> Tree:
+    params = variables["params"]
+    return {**variables, "params": {**params, "head": {**params["head"], **arrays}}}
 
 
 def head_leaves(params: Tree) -> Tree:

@@ -13,7 +13,7 @@ import numpy as np
 
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.training import parallel
-from aspil_jax.training.order import chosen_images
+from aspil_jax.training.order import Words, alternating_images, chosen_images
 
 _SHARE_OF_DEVICE_MEMORY = 0.25  # for images; the rest is the network's
 _DISPATCHES_AHEAD = 2
@@ -35,9 +35,21 @@ class TaskImages(abc.ABC):
 
     @abc.abstractmethod
     def batches(
-        self, seed: np.uint32, batch_size: int, length: int, starts: Iterable[int]
+        self,
+        seed: np.uint32,
+        batch_size: int,
+        length: int,
+        starts: Iterable[int],
+        exemplars: int = 0,
     ) -> Iterator[Batches]:
-        """The batches of `length` steps from each of `starts`."""
+        """The batches of `length` steps from each of `starts`.
+
+        If `exemplars` is not 0, that many images at the set's start fill half of each batch.
+        """
+
+    @abc.abstractmethod
+    def only(self, kept: np.ndarray) -> "TaskImages":
+        """The same kind of set, with the images where `kept` is True."""
 
 
 def task_images(training_set: LabelledImages, capacity: int, stream: bool) -> TaskImages:
@@ -52,25 +64,44 @@ class DeviceImages(TaskImages):
     """Every device holds the whole set, padded to `capacity` so that all tasks have one shape."""
 
     def __init__(self, training_set: LabelledImages, capacity: int) -> None:
-        self.labels = training_set.labels
+        self.labels, self._training_set, self._capacity = (
+            training_set.labels,
+            training_set,
+            capacity,
+        )
         self._held = parallel.replicate(training_set.take(np.arange(capacity) % len(self.labels)))
 
+    def only(self, kept: np.ndarray) -> TaskImages:
+        return DeviceImages(self._training_set.take(kept), self._capacity)
+
     def batches(
-        self, seed: np.uint32, batch_size: int, length: int, starts: Iterable[int]
+        self,
+        seed: np.uint32,
+        batch_size: int,
+        length: int,
+        starts: Iterable[int],
+        exemplars: int = 0,
     ) -> Iterator[Batches]:
-        gather = _compiled_gather(batch_size, length)
+        gather = _compiled_gather(batch_size, length, alternates=exemplars > 0)
         for start in starts:
-            numbers = np.array([seed, start, len(self.labels)], np.uint32)
+            numbers = np.array([seed, start, len(self.labels), exemplars], np.uint32)
             yield gather(self._held, parallel.replicate(numbers))
 
 
+def _chosen(alternates: bool, exemplars: Words, *place: Words) -> Words:
+    seed, steps, positions, count, batch_size = place
+    if alternates:
+        return alternating_images(seed, steps, positions, count, batch_size, exemplars)
+    return chosen_images(seed, steps, positions, count, batch_size)
+
+
 @functools.cache
-def _compiled_gather(batch_size: int, length: int) -> parallel.Mapped:
+def _compiled_gather(batch_size: int, length: int, alternates: bool) -> parallel.Mapped:
     def gather(held: Batches, numbers: jax.Array) -> Batches:
-        seed, start, count = numbers
+        seed, start, count, exemplars = numbers
         positions = parallel.batch_positions(batch_size // jax.device_count()).astype(np.uint32)
         steps = start + np.arange(length, dtype=np.uint32)
-        chosen = chosen_images(seed, steps, positions, count, batch_size)
+        chosen = _chosen(alternates, exemplars, seed, steps, positions, count, batch_size)
         return Batches(held.images[chosen], held.labels[chosen])
 
     return parallel.on_each_device(gather)
@@ -82,14 +113,25 @@ class StreamedImages(TaskImages):
     def __init__(self, training_set: LabelledImages) -> None:
         self.labels, self._training_set = training_set.labels, training_set
 
+    def only(self, kept: np.ndarray) -> TaskImages:
+        return StreamedImages(self._training_set.take(kept))
+
     def batches(
-        self, seed: np.uint32, batch_size: int, length: int, starts: Iterable[int]
+        self,
+        seed: np.uint32,
+        batch_size: int,
+        length: int,
+        starts: Iterable[int],
+        exemplars: int = 0,
     ) -> Iterator[Batches]:
         count, positions = np.uint32(len(self.labels)), parallel.local_positions(batch_size)
 
         def send(start: int) -> Batches:
             steps = np.arange(start, start + length, dtype=np.uint32)
-            chosen = [chosen_images(seed, steps, own, count, batch_size) for own in positions]
+            chosen = [
+                _chosen(exemplars > 0, np.uint32(exemplars), seed, steps, own, count, batch_size)
+                for own in positions
+            ]
             return Batches(*parallel.distribute(self._training_set.take(np.stack(chosen))))
 
         with ThreadPoolExecutor(1) as sender:

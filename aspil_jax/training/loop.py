@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -34,6 +34,17 @@ class Task:
     seen_classes: int
     teacher: Tree | None  # the previous task's variables
     pretrained: Weights | None = None  # laid over a fresh network
+    exemplars: int = 0  # they come first in `images`
+    task_sizes: Sequence[int] = ()  # this task's included
+    notes: Tree = None
+
+    def classes(self, labels: np.ndarray, capacity: int) -> Classes:
+        sizes = np.array(self.task_sizes, int)
+        starts = np.arange(capacity, dtype=np.int32)
+        starts[: sizes.sum()] = np.repeat(sizes.cumsum() - sizes, sizes)
+        counts = np.bincount(labels, minlength=capacity).astype(np.float32)
+        bounds = np.int32(self.old_classes), np.int32(self.seen_classes)
+        return Classes(*jax.device_put((*bounds, counts, starts)))
 
 
 class Dispatch(NamedTuple):
@@ -64,14 +75,18 @@ class StageRun:
         self._order_seed = np.asarray(jax.random.key_data(order_key))[0]
         self.steps_per_epoch = steps_per_epoch(len(task.images.labels), setup.batch_size)
         self.steps = stage.epochs * self.steps_per_epoch
-        counts = np.bincount(task.images.labels, minlength=setup.architecture.capacity)
-        classes = np.int32(task.old_classes), np.int32(task.seen_classes), np.float32(counts)
+        self._images, exemplars = task.images, task.exemplars
+        if stage.subset:
+            kept = stage.subset(task.images.labels, exemplars)
+            self._images, exemplars = task.images.only(kept), int(kept[:exemplars].sum())
+        self._alternating_exemplars = exemplars if stage.half_exemplars else 0
         self._inputs = StageInputs(
             key=augment_key,
             steps=jax.device_put(np.int32(self.steps)),
             rate=jax.device_put(np.float32(stage.rate)),
-            classes=Classes(*jax.device_put(classes)),
-            teacher=task.teacher if stage.reads_teacher else None,
+            classes=task.classes(self._images.labels, setup.architecture.capacity),
+            teacher=task.teacher if stage.reads_teacher and not stage.own_teacher else None,
+            notes=task.notes,
         )
 
     def first_state(self, variables: Tree, masks: regions.Regions) -> TrainState:
@@ -91,11 +106,11 @@ class StageRun:
         if stage.auxiliary:
             fresh = fresh_variables(AuxiliaryBranch(setup.architecture), self._start_key)
             auxiliary = _at_rest(fresh, lambda: sgd(setup, self._inputs, step))
-        return TrainState(step, main, auxiliary, masks)
+        return TrainState(step, main, auxiliary, masks, variables if stage.own_teacher else None)
 
     def trimmed(self, state: TrainState, steps_done: int) -> TrainState:
         """Drops the auxiliary branch once the fusion weight has reached zero."""
-        if steps_done >= schedules.auxiliary_steps(self.steps):
+        if steps_done >= schedules.auxiliary_steps(self.steps, self.stage.fusion):
             return state._replace(auxiliary=None)
         return state
 
@@ -106,8 +121,12 @@ class StageRun:
         spans = self._spans(int(state.step), ranking_step)
         dispatch = _compiled_steps(setup, self.stage)
         state, inputs = parallel.replicate((state, self._inputs))
-        feed = self._task.images.batches(
-            self._order_seed, setup.batch_size, setup.steps_per_dispatch, (s.start for s in spans)
+        feed = self._images.batches(
+            self._order_seed,
+            setup.batch_size,
+            setup.steps_per_dispatch,
+            (span.start for span in spans),
+            self._alternating_exemplars,
         )
         for steps, batches in zip(spans, feed, strict=True):
             if steps.start == ranking_step:
@@ -122,7 +141,8 @@ class StageRun:
 
     def _spans(self, first: int, ranking_step: int | None) -> list[range]:
         """Each dispatch's steps. None crosses the ranking or the auxiliary branch's end."""
-        auxiliary_end = schedules.auxiliary_steps(self.steps) if self.stage.auxiliary else None
+        stage = self.stage
+        auxiliary_end = stage.auxiliary and schedules.auxiliary_steps(self.steps, stage.fusion)
         ends = {step for step in (ranking_step, auxiliary_end, self.steps) if step and step > first}
         length = self._setup.steps_per_dispatch
         return [

@@ -40,6 +40,10 @@ def stage_optimiser(
     if stage.scope is Scope.FREE_REGION:
         free = region_masks.free_masks(layout, regions)
         chain.append(freeze_channels(jax.tree.map(jnp.logical_or, free, in_head)))
+    if stage.scope is Scope.ALL_BUT_OLD_CLASSES:
+        is_new = jnp.arange(setup.architecture.capacity) >= inputs.classes.old
+        trainable = jax.tree.map(lambda declared: is_new if declared.by_class else True, layout)
+        chain.append(freeze_channels(trainable))
     if stage.scope is Scope.HEAD:
         backbone = jax.tree.map(lambda is_head: not is_head, in_head)
         return optax.selective_transform(optax.chain(*chain), freeze_mask=backbone)

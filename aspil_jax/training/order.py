@@ -37,3 +37,13 @@ def chosen_images(
         swaps = _mixed(key ^ indices.clip(partners)) >> 31  # one coin for both of a pair
         indices += swaps * (partners - indices)
     return indices
+
+
+def alternating_images(
+    seed: Words, steps: Words, positions: Words, count: Words, batch_size: int, exemplars: Words
+) -> Words:
+    """As `chosen_images`, but odd positions draw from the first `exemplars`, even from the rest."""
+    pairs, half = positions // 2, batch_size // 2
+    new = exemplars + chosen_images(seed, steps, pairs, count - exemplars, half)
+    old = chosen_images(~seed, steps, pairs, exemplars, half)
+    return new - positions % 2 * (new - old)

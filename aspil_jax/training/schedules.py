@@ -3,7 +3,8 @@
 Points in a stage are whole percentages, which keeps their arithmetic exact.
 """
 
-from typing import TypeVar
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +15,20 @@ _RATE_DROPS_AT = (48, 62, 80)
 _RATE_DROP = 0.2
 _RANK_AT = 30
 _FADED_AT = 48
-_AUXILIARY_GONE_AT = 80
-_FIRST_FUSION_WEIGHT = 0.5
+_LARGEST_FUSION_WEIGHT = 0.5
+
+
+class Fusion(NamedTuple):
+    shape: Callable[[jax.Array], jax.Array]  # of the share gone of the auxiliary branch's steps
+    ends_at: int
+
+
+FUSIONS = {  # appendix A
+    "linear": Fusion(lambda gone: 1 - gone, 80),
+    "sine": Fusion(lambda gone: jnp.sin(jnp.pi * gone), 100),
+    "cosine": Fusion(lambda gone: jnp.cos(jnp.pi / 2 * gone), 100),
+    "quadratic": Fusion(lambda gone: 1 - gone**2, 100),
+}
 
 
 def _first_step_from(percent: int, steps: Steps) -> Steps:
@@ -36,11 +49,12 @@ def fade_steps_left(step: jax.Array, steps: jax.Array) -> jax.Array:
     return jnp.maximum(_FADED_AT * steps // 100 - step, 1)
 
 
-def auxiliary_steps(steps: Steps) -> Steps:
-    """How many steps have a fusion weight above zero."""
-    return _first_step_from(_AUXILIARY_GONE_AT, steps)
+def auxiliary_steps(steps: Steps, fusion: str = "linear") -> Steps:
+    """How many steps pass before the fusion weight is zero for good."""
+    return _first_step_from(FUSIONS[fusion].ends_at, steps)
 
 
-def fusion_weight(step: jax.Array, steps: jax.Array) -> jax.Array:
-    """a = max(0, 0.5 * (1 - e / 0.8E))."""
-    return _FIRST_FUSION_WEIGHT * jnp.maximum(1 - 100 * step / (_AUXILIARY_GONE_AT * steps), 0.0)
+def fusion_weight(step: jax.Array, steps: jax.Array, fusion: str = "linear") -> jax.Array:
+    """The paper's own is a = max(0, 0.5 * (1 - e / 0.8E))."""
+    shape, ends_at = FUSIONS[fusion]
+    return _LARGEST_FUSION_WEIGHT * jnp.maximum(shape(100 * step / (ends_at * steps)), 0.0)

@@ -2,14 +2,21 @@
 
 import dataclasses
 import enum
+from collections.abc import Callable
 
-from aspil_jax.training.terms import Term
+import numpy as np
+
+from aspil_jax.data.images import LabelledImages
+from aspil_jax.models.channels import Tree
+from aspil_jax.models.network import Architecture
+from aspil_jax.training.terms import Classes, Term
 
 
 class Scope(enum.Enum):
     """What a stage may change."""
 
     ALL = enum.auto()
+    ALL_BUT_OLD_CLASSES = enum.auto()  # whose rows of the head stay as they are
     FREE_REGION = enum.auto()  # and the head
     HEAD = enum.auto()
 
@@ -34,9 +41,22 @@ class Revival:
 
 
 @dataclasses.dataclass(frozen=True)
+class Outcome:
+    """A network as a stage left it, with its task, all on the host."""
+
+    architecture: Architecture
+    variables: Tree
+    training_set: LabelledImages  # the exemplars, and then the new images
+    exemplars: int
+    old_classes: int
+    seen_classes: int
+    notes: Tree  # what `Method.take_notes` returned after the previous task
+
+
+@dataclasses.dataclass(frozen=True)
 class Stage:
     name: str
-    epochs: int
+    epochs: int  # each has the steps of one pass over the task's whole training set
     rate: float  # at the start; `schedules.rate_factor` lowers it
     terms: tuple[Term, ...]
     scope: Scope = Scope.ALL
@@ -44,6 +64,21 @@ class Stage:
     revival: Revival | None = None
     split: Split | None = None
     auxiliary: bool = False  # trains GBF's auxiliary branch beside the main one
+    fusion: str = "linear"  # that branch's entry in `schedules.FUSIONS`
+    own_teacher: bool = False  # the teacher is the network at this stage's start, not the task's
+    # From the training set's labels and its count of exemplars: True for each image to use.
+    subset: Callable[[np.ndarray, int], np.ndarray] | None = None
+    half_exemplars: bool = False  # every second image of a batch is an exemplar
+    views: int = 1  # augmented copies of each image in a batch
+    # From the gradients of a batch's new half and of its exemplars: the gradient to follow.
+    steer: Callable[[Tree, Tree], Tree] | None = None
+    # From the parameters after each step, and their layout: the parameters to keep.
+    constrain: Callable[[Tree, Tree, Classes], Tree] | None = None
+    conclude: Callable[[Outcome], Tree] | None = None  # gives the variables to go on with
+
+    def __post_init__(self) -> None:
+        if self.steer and not self.half_exemplars:
+            raise ValueError("A stage that steers needs half_exemplars=True.")
 
     @property
     def reads_teacher(self) -> bool:

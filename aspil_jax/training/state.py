@@ -36,6 +36,7 @@ class StageInputs(NamedTuple):
     rate: jax.Array
     classes: Classes
     teacher: Tree  # the previous task's variables; None if no term reads them
+    notes: Tree = None
 
 
 class Branch(NamedTuple):
@@ -48,3 +49,4 @@ class TrainState(NamedTuple):
     main: Branch
     auxiliary: Branch | None
     regions: Regions
+    own_teacher: Tree = None  # here, so that a stage that resumes still has it

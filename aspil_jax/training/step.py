@@ -9,6 +9,7 @@ from aspil_jax.models.channels import Tree
 from aspil_jax.models.gbf import AuxiliaryLevels
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import AuxiliaryBranch, Network
+from aspil_jax.models.variables import channel_layout
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import Batches
 from aspil_jax.training.optimiser import sgd, stage_optimiser
@@ -52,11 +53,11 @@ def train_step(
     labels: jax.Array,
     inputs: StageInputs,
 ) -> tuple[TrainState, Losses]:
-    images = _augment(setup, images, jax.random.fold_in(inputs.key, state.step))
-    branches = (state.main, state.auxiliary)
-    params = tuple(branch and branch.variables["params"] for branch in branches)
-    gradients, (statistics, values) = jax.grad(_loss, has_aux=True)(
-        params, setup, stage, state, images, labels, inputs
+    key = jax.random.fold_in(inputs.key, state.step)
+    keys = jax.random.split(key, stage.views) if stage.views > 1 else [key]
+    images = jnp.concatenate([_augment(setup, images, view) for view in keys])
+    gradients, statistics, values = _gradients(
+        setup, stage, state, Batches(images, jnp.tile(labels, stage.views)), inputs
     )
     optimisers = (
         stage_optimiser(setup, stage, inputs, state.step, state.regions),
@@ -65,11 +66,38 @@ def train_step(
     main, auxiliary = (
         branch and _updated(branch, *rest)
         for branch, *rest in zip(
-            branches, optimisers, parallel.device_mean(gradients), statistics, strict=True
+            (state.main, state.auxiliary), optimisers, gradients, statistics, strict=True
         )
     )
     assert main is not None
-    return TrainState(state.step + 1, main, auxiliary, state.regions), values
+    if stage.constrain:
+        params = stage.constrain(main.variables["params"], _layout(setup), inputs.classes)
+        main = main._replace(variables={**main.variables, "params": params})
+    return state._replace(step=state.step + 1, main=main, auxiliary=auxiliary), values
+
+
+def _gradients(
+    setup: Setup, stage: Stage, state: TrainState, batch: Batches, inputs: StageInputs
+) -> tuple[Tree, Tree, Losses]:
+    """Both branches' gradients and new statistics, and the values to log."""
+
+    def of(state: TrainState, part: slice) -> tuple[Tree, Tree, Losses]:
+        params = tuple(b and b.variables["params"] for b in (state.main, state.auxiliary))
+        gradients, (statistics, values) = jax.grad(_loss, has_aux=True)(
+            params, setup, stage, state, batch.images[part], batch.labels[part], inputs
+        )
+        return parallel.device_mean(gradients), statistics, values
+
+    if not stage.steer:
+        return of(state, slice(None))
+    (reference, _), (moved, _), _ = of(state, slice(1, None, 2))
+    main = state.main._replace(variables={**state.main.variables, **moved})
+    (own, auxiliary), statistics, values = of(state._replace(main=main), slice(0, None, 2))
+    return (stage.steer(own, reference), auxiliary), statistics, values
+
+
+def _layout(setup: Setup) -> Tree:
+    return channel_layout(Network(setup.architecture))["params"]
 
 
 def _augment(setup: Setup, images: jax.Array, key: jax.Array) -> jax.Array:
@@ -109,19 +137,26 @@ def _loss(
             mode,
             mutable="batch_stats",
         )
-        old, seen, _ = inputs.classes
+        old, seen, *_ = inputs.classes
         auxiliary_loss = losses.cross_entropy(parallel.whole_batch(logits), labels, old, seen)
-        offered = AuxiliaryLevels(projected, schedules.fusion_weight(state.step, inputs.steps))
+        weight = schedules.fusion_weight(state.step, inputs.steps, stage.fusion)
+        offered = AuxiliaryLevels(projected, weight)
 
     variables = {**state.main.variables, "params": main_params}
-    (_, logits), statistics = network.apply(variables, images, mode, offered, mutable="batch_stats")
-    teacher_logits = None
+    output, statistics = network.apply(variables, images, mode, offered, mutable="batch_stats")
+    features, logits = parallel.whole_batch(output)
+    forward = Forward(
+        logits, features, labels, inputs.classes, main_params, _layout(setup), notes=inputs.notes
+    )
     if stage.reads_teacher:
-        _, teacher_logits = network.apply(inputs.teacher, images, Mode(precision=setup.precision))
-    logits, teacher_logits = parallel.whole_batch((logits, teacher_logits))
-    forward = Forward(logits, labels, teacher_logits, inputs.classes)
+        teacher = state.own_teacher if stage.own_teacher else inputs.teacher
+        output = network.apply(teacher, images, Mode(precision=setup.precision))
+        features, logits = parallel.whole_batch(output)
+        forward = forward._replace(
+            teacher_logits=logits, teacher_features=features, teacher_params=teacher["params"]
+        )
     values = {term.name: term(forward) for term in stage.terms}
-    total = jnp.stack([term.weight * values[term.name] for term in stage.terms]).sum()
+    total = jnp.stack([t.weight_for(inputs.classes) * values[t.name] for t in stage.terms]).sum()
     return total + auxiliary_loss, ((statistics, auxiliary_statistics), {**values, "total": total})
 
 

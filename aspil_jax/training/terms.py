@@ -2,11 +2,13 @@
 
 import abc
 import dataclasses
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import jax
 
 from aspil_jax import losses
+from aspil_jax.models.channels import Tree
 
 
 class Classes(NamedTuple):
@@ -15,15 +17,33 @@ class Classes(NamedTuple):
     old: jax.Array  # learned in earlier tasks
     seen: jax.Array  # the old and the new ones
     counts: jax.Array  # [capacity] training images of each class in this stage
+    task_starts: jax.Array  # [capacity] the first class of each class's task
 
 
 class Forward(NamedTuple):
-    """What a term may read. Each array covers the global batch."""
+    """What a term may read. Each array covers the global batch.
+
+    The teacher's entries are None unless a term of the stage sets `reads_teacher`.
+    """
 
     logits: jax.Array
+    features: jax.Array  # not normalised
     labels: jax.Array
-    teacher_logits: jax.Array | None
     classes: Classes
+    params: Tree
+    layout: Tree  # the `Declaration` of each of `params`
+    teacher_logits: Tree = None
+    teacher_features: Tree = None
+    teacher_params: Tree = None
+    notes: Tree = None  # what `Method.take_notes` returned after the previous task
+
+
+def old_share(classes: Classes) -> jax.Array:
+    return classes.old / classes.seen
+
+
+def new_share(classes: Classes) -> jax.Array:
+    return 1 - old_share(classes)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,22 +51,28 @@ class Term(abc.ABC):
     name: ClassVar[str]
     reads_teacher: ClassVar[bool] = False
     weight: float = 1.0
+    times: Callable[[Classes], jax.Array] | None = dataclasses.field(default=None, kw_only=True)
 
     @abc.abstractmethod
     def __call__(self, forward: Forward) -> jax.Array:
         """The loss, before its weight."""
+
+    def weight_for(self, classes: Classes) -> jax.Array | float:
+        return self.weight * self.times(classes) if self.times else self.weight
 
 
 @dataclasses.dataclass(frozen=True)
 class CrossEntropy(Term):
     name = "cross_entropy"
     adjusted: bool = False
+    new_classes_only: bool = False  # as if each task had a head of its own
 
     def __call__(self, forward: Forward) -> jax.Array:
-        logits = forward.logits
+        logits, classes = forward.logits, forward.classes
         if self.adjusted:
-            logits = losses.adjust_logits(logits, forward.classes.counts)
-        return losses.cross_entropy(logits, forward.labels, 0, forward.classes.seen)
+            logits = losses.adjust_logits(logits, classes.counts)
+        first = classes.old if self.new_classes_only else 0
+        return losses.cross_entropy(logits, forward.labels, first, classes.seen)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +82,6 @@ class Distillation(Term):
     temperature: float = 2.0
 
     def __call__(self, forward: Forward) -> jax.Array:
-        assert forward.teacher_logits is not None
         return losses.distillation(
             forward.logits, forward.teacher_logits, forward.classes.old, self.temperature
         )
@@ -67,7 +92,7 @@ class Margin(Term):
     name = "margin"
 
     def __call__(self, forward: Forward) -> jax.Array:
-        old, seen, _ = forward.classes
+        old, seen, *_ = forward.classes
         return losses.margin(forward.logits, forward.labels, old, seen)
 
 
@@ -76,7 +101,7 @@ class SigmoidCrossEntropy(Term):
     name = "sigmoid_cross_entropy"
 
     def __call__(self, forward: Forward) -> jax.Array:
-        old, seen, _ = forward.classes
+        old, seen, *_ = forward.classes
         return losses.sigmoid_cross_entropy(forward.logits, forward.labels, old, seen)
 
 
@@ -86,7 +111,6 @@ class SigmoidDistillation(Term):
     reads_teacher = True
 
     def __call__(self, forward: Forward) -> jax.Array:
-        assert forward.teacher_logits is not None
         return losses.sigmoid_distillation(
             forward.logits, forward.teacher_logits, forward.classes.old
         )

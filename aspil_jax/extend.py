@@ -1,0 +1,68 @@
+"""Adds methods, losses, backbones and data sets from outside the package: docs/extending.md."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from aspil_jax.config.fields import FIELDS, SHARED_SECTIONS, field_like
+from aspil_jax.data.images import Dataset, LabelledImages
+from aspil_jax.data.tasks import DATASETS
+from aspil_jax.errors import InputError
+from aspil_jax.methods import METHODS
+from aspil_jax.methods.method import Method, one_stage
+from aspil_jax.models.backbone import Backbone
+from aspil_jax.models.channels import FeatureMap
+from aspil_jax.models.layers import ConvNorm
+from aspil_jax.models.network import BACKBONES
+from aspil_jax.training.stage import Outcome, Scope, Stage
+from aspil_jax.training.terms import CrossEntropy, Distillation, Forward, Term
+
+__all__ = [
+    "Backbone",
+    "ConvNorm",
+    "CrossEntropy",
+    "Dataset",
+    "Distillation",
+    "FeatureMap",
+    "Forward",
+    "LabelledImages",
+    "Method",
+    "Outcome",
+    "Scope",
+    "Stage",
+    "Term",
+    "add_backbone",
+    "add_dataset",
+    "add_method",
+    "one_stage",
+]
+
+_TAKEN = {*METHODS, *BACKBONES, *DATASETS, *SHARED_SECTIONS}
+
+
+def add_method(
+    name: str,
+    declare: Callable[[ConfigDict], Method],
+    fields: Mapping[str, bool | int | float | str] | None = None,
+) -> None:
+    """Makes `name` a value of `method`. Each of `fields`, a default, becomes `name.field`."""
+    own = {f"{name}.{field}": field_like(default) for field, default in (fields or {}).items()}
+    _add(METHODS, name, declare)
+    FIELDS.update(own)
+
+
+def add_backbone(name: str, backbone: type[Backbone]) -> None:
+    """Makes `name` a value of `model.backbone`."""
+    _add(BACKBONES, name, backbone)
+
+
+def add_dataset(name: str, load: Callable[[ConfigDict], Dataset]) -> None:
+    """Makes `name` a value of `data.name`. `load` is given the config's `data` section."""
+    _add(DATASETS, name, load)
+
+
+def _add(choices: dict[str, Any], name: str, value: Any) -> None:
+    if name in _TAKEN or not name.isidentifier():
+        raise InputError(f"{name!r} is built in, or is not a Python name. Choose another.")
+    choices[name] = value

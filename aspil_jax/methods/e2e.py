@@ -1,0 +1,71 @@
+"""End-to-end incremental learning (Castro et al., 2018): distillation by task, then balance."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from ml_collections import ConfigDict
+
+from aspil_jax import losses
+from aspil_jax.data.images import places_in_class
+from aspil_jax.methods.method import Method, epoch_budget, one_stage, share_of_budget
+from aspil_jax.training.stage import Stage
+from aspil_jax.training.terms import CrossEntropy, Forward, Term
+
+_TEMPERATURE = 2.0
+_BALANCED_RATE = 0.1  # of the first stage's
+
+
+def _log_softmax_by_task(logits: jax.Array, task_starts: jax.Array) -> jax.Array:
+    by_class, tasks = logits.T, len(task_starts)
+    largest = jax.ops.segment_max(jax.lax.stop_gradient(by_class), task_starts, tasks)
+    by_class -= largest[task_starts]
+    totals = jax.ops.segment_sum(jnp.exp(by_class), task_starts, tasks)
+    return (by_class - jnp.log(totals[task_starts])).T
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskDistillation(Term):
+    """The sum of one soft cross-entropy for each earlier task's classes."""
+
+    name = "distillation"
+    reads_teacher = True
+    new_task_too: bool = False
+
+    def __call__(self, forward: Forward) -> jax.Array:
+        classes = forward.classes
+        student, teacher = (
+            _log_softmax_by_task(logits / _TEMPERATURE, classes.task_starts)
+            for logits in (forward.logits, forward.teacher_logits)
+        )
+        counted = losses.between(student, 0, classes.seen if self.new_task_too else classes.old)
+        return -jnp.where(counted, jnp.exp(teacher) * student, 0.0).sum(-1).mean()
+
+
+def balanced(labels: np.ndarray, exemplars: int) -> np.ndarray:
+    """No class has more images than the largest one in the memory."""
+    most = np.bincount(labels[:exemplars]).max() if exemplars else len(labels)
+    return places_in_class(labels) < most
+
+
+def e2e(config: ConfigDict) -> Method:
+    own = config.e2e
+    epochs = share_of_budget(config, own.balanced_share)
+    stages = (
+        Stage(
+            "train",
+            max(1, epoch_budget(config) - epochs),
+            own.rate,
+            (CrossEntropy(), TaskDistillation()),
+        ),
+        Stage(
+            "balance",
+            epochs,
+            own.rate * _BALANCED_RATE,
+            (CrossEntropy(), TaskDistillation(new_task_too=True)),
+            own_teacher=True,
+            subset=balanced,
+        ),
+    )
+    return dataclasses.replace(one_stage(config, own.rate, own.head), later_tasks=stages)

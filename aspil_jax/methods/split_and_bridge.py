@@ -1,0 +1,89 @@
+"""Split-and-Bridge (Kim and Choi, 2021): the last level learns in two parts, which then rejoin."""
+
+import dataclasses
+import math
+
+import jax
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from aspil_jax.methods.method import (
+    SHARED_BY_CLASS_COUNT,
+    Method,
+    epoch_budget,
+    one_stage,
+    share_of_budget,
+)
+from aspil_jax.methods.wa import aligned, with_positive_first_head
+from aspil_jax.models.channels import Declaration, Tree
+from aspil_jax.training.stage import Stage
+from aspil_jax.training.terms import Classes, CrossEntropy, Distillation, Forward, Term
+
+
+def _crossing(declared: Declaration, layout: Tree, classes: Classes) -> jax.Array | None:
+    """[inputs, outputs]: True for a weight between the two parts. None for a shared variable.
+
+    The first channels of each layer are the old classes', in proportion to their number.
+    """
+    last_level = layout["head"]["kernel"].reads
+    is_split = declared.by_class or (declared.writes or "").startswith(last_level)
+    if not is_split or declared.reads is None:
+        return None
+    inputs, outputs = (
+        jnp.arange(size) < size * classes.old // classes.seen for size in declared.shape[-2:]
+    )
+    if declared.by_class:
+        places = jnp.arange(declared.shape[-1])
+        return (inputs[:, None] != (places < classes.old)) & (places < classes.seen)
+    return inputs[:, None] != outputs
+
+
+@dataclasses.dataclass(frozen=True)
+class Sparsification(Term):
+    """A group lasso on the crossing weights, by input and by output channel."""
+
+    name = "sparsification"
+
+    def __call__(self, forward: Forward) -> jax.Array:
+        penalties = []
+        for kernel, declared in zip(
+            *map(jax.tree.leaves, (forward.params, forward.layout)), strict=True
+        ):
+            if (crossing := _crossing(declared, forward.layout, forward.classes)) is None:
+                continue
+            inputs, outputs = kernel.shape[-2:]
+            used = forward.classes.seen if declared.by_class else outputs
+            squares = crossing * jnp.square(kernel).reshape(-1, inputs, outputs).mean(0)
+            by_input, by_output = (jnp.sqrt(squares.sum(axis) + 1e-16).sum() for axis in (1, 0))
+            lasso = by_input / (inputs * jnp.sqrt(used)) + by_output / (used * math.sqrt(inputs))
+            penalties.append(lasso * math.sqrt(kernel.size / outputs))  # over a first weight's size
+        by_layer = jnp.stack(penalties)
+        emphasis = jax.lax.stop_gradient(by_layer)  # the layer that is least split counts most
+        return (emphasis * by_layer).sum() / emphasis.sum()
+
+
+def disconnected(params: Tree, layout: Tree, classes: Classes) -> Tree:
+    def cut(value: jax.Array, declared: Declaration) -> jax.Array:
+        crossing = _crossing(declared, layout, classes)
+        return value if crossing is None else jnp.where(crossing, 0.0, value)
+
+    return jax.tree.map(cut, params, layout)
+
+
+def split_and_bridge(config: ConfigDict) -> Method:
+    rate, third = config.split_and_bridge.rate, share_of_budget(config, 1 / 3)
+    apart = (Distillation(), CrossEntropy(new_classes_only=True))
+    stages = (
+        Stage("sparsify", third, rate, (*apart, Sparsification())),
+        Stage("separate", third, rate, apart, constrain=disconnected),
+        Stage(
+            "bridge",
+            max(1, epoch_budget(config) - 2 * third),
+            rate,
+            SHARED_BY_CLASS_COUNT,
+            own_teacher=True,
+            conclude=aligned,
+        ),
+    )
+    method = with_positive_first_head(one_stage(config, rate, "bias_free"))
+    return dataclasses.replace(method, later_tasks=stages)

@@ -1,0 +1,38 @@
+"""Weight aligning (Zhao et al., 2020): the new classes' weights take the old ones' mean length."""
+
+import dataclasses
+
+import jax.numpy as jnp
+import numpy as np
+from ml_collections import ConfigDict
+
+from aspil_jax.methods.method import SHARED_BY_CLASS_COUNT, Method, one_stage
+from aspil_jax.models.channels import Tree
+from aspil_jax.models.variables import with_head
+from aspil_jax.training.stage import Outcome
+from aspil_jax.training.terms import Classes
+
+
+def positive_head(params: Tree, layout: Tree, classes: Classes) -> Tree:
+    """Features are positive too, so a longer weight vector then means a larger logit."""
+    return {**params, "head": {"kernel": jnp.maximum(params["head"]["kernel"], 0.0)}}
+
+
+def aligned(outcome: Outcome) -> Tree:
+    old, seen = outcome.old_classes, outcome.seen_classes
+    kernel = outcome.variables["params"]["head"]["kernel"].copy()
+    lengths = np.linalg.norm(kernel, axis=0)
+    if lengths[old:seen].any():  # `learn` may bring no new class
+        kernel[:, old:seen] *= lengths[:old].mean() / lengths[old:seen].mean()
+    return with_head(outcome.variables, kernel=kernel)
+
+
+def with_positive_first_head(method: Method) -> Method:
+    first = tuple(dataclasses.replace(s, constrain=positive_head) for s in method.first_task)
+    return dataclasses.replace(method, first_task=first)
+
+
+def wa(config: ConfigDict) -> Method:
+    rate, terms = config.wa.rate, SHARED_BY_CLASS_COUNT
+    method = one_stage(config, rate, "bias_free", terms, constrain=positive_head, conclude=aligned)
+    return with_positive_first_head(method)

@@ -1,0 +1,59 @@
+"""What every backbone is given, and the parts that they share."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+
+from aspil_jax.models.channels import FeatureMap
+from aspil_jax.models.convolution import max_pool
+from aspil_jax.models.layers import ConvNorm, Mode
+from aspil_jax.models.slm import SelfLearningMask
+
+
+class Stem(NamedTuple):
+    size: int
+    stride: int
+    pooled: bool
+
+
+STEMS = {
+    "plain": Stem(3, 1, pooled=False),
+    "strided": Stem(3, 2, pooled=False),
+    "pooled": Stem(3, 1, pooled=True),
+    "imagenet": Stem(7, 2, pooled=True),
+}
+
+
+class Masking(NamedTuple):
+    """Whether a layer has SLM, and whether that has its GC block."""
+
+    slm: bool = False
+    context: bool = True
+
+    def apply(self, y: FeatureMap, source: FeatureMap, name: str = "slm") -> jax.Array:
+        """Masks `y`, a normalised convolution of `source`. Call it inside a compact module."""
+        if not self.slm:
+            return y.values
+        assert y.space is not None
+        mask = SelfLearningMask(y.values.shape[-1], y.space, self.context, name=name)
+        return (y.values * mask(source)).astype(y.values.dtype)
+
+
+class Backbone(nn.Module):
+    """A subclass's `__call__(x, mode)` returns a list of maps, from fine to coarse.
+
+    The last gives the features, and GBF fuses up to three before it. The spaces of the last
+    level's layers start with the name of the last map's space.
+    """
+
+    width: int
+    stem: Stem
+    masking: Masking
+    signed: bool  # the last map takes no ReLU
+
+    @nn.nowrap
+    def stem_map(self, x: FeatureMap, mode: Mode, space: str) -> FeatureMap:
+        stem = ConvNorm(self.width, space, self.stem.size, self.stem.stride, name="stem")
+        values = nn.relu(stem(x, mode))
+        return FeatureMap(max_pool(values) if self.stem.pooled else values, space)
