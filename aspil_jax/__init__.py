@@ -1,6 +1,6 @@
 """ASPIL: class-incremental learning in one fixed-size network.
 
-The names here are the public Python interface. Every submodule is private.
+The names here and in `aspil_jax.extend` are the public Python interface. All else is private.
 """
 
 from aspil_jax.config.files import load_config

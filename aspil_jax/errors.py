@@ -21,6 +21,9 @@ def brief(error: BaseException) -> str:
     return textwrap.shorten(str(error).partition("\n")[0], 200).rstrip(".:") or type(error).__name__
 
 
-def require_choice(field: str, name: str, choices: Mapping[str, object]) -> None:
+def require_choice(
+    field: str, name: str, choices: Mapping[str, object], extensible: bool = False
+) -> None:
     if name not in choices:
-        raise InputError(f"{field} is {name!r}; choose one of {', '.join(choices)}.")
+        plugin = ", or give the --plugin that adds it" if extensible else ""
+        raise InputError(f"{field} is {name!r}; choose one of {', '.join(choices)}{plugin}.")

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from aspil_jax.config.fields import FIELDS, SHARED_SECTIONS, field_like
+from aspil_jax.data.folders import class_name
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.tasks import DATASETS
 from aspil_jax.errors import InputError
@@ -59,7 +61,21 @@ def add_backbone(name: str, backbone: type[Backbone]) -> None:
 
 def add_dataset(name: str, load: Callable[[ConfigDict], Dataset]) -> None:
     """Makes `name` a value of `data.name`. `load` is given the config's `data` section."""
-    _add(DATASETS, name, load)
+    _add(DATASETS, name, lambda data: _checked(load(data), name))
+
+
+def _checked(dataset: Dataset, name: str) -> Dataset:
+    shapes = {dataset.train.images.shape[1:], dataset.test.images.shape[1:]}
+    for images, labels in (dataset.train, dataset.test):
+        if images.dtype != np.uint8 or images.shape[3:] != (3,) or len(shapes) > 1:
+            raise InputError(
+                f"{name} must give uint8 images of one shape (count, height, width, 3), not "
+                f"{images.dtype} of shape {images.shape}."
+            )
+        is_known = labels.dtype.kind in "iu" and np.isin(labels, range(len(dataset.class_names)))
+        if labels.shape != images.shape[:1] or not np.all(is_known):
+            raise InputError(f"{name} must label each image with a place in its class_names.")
+    return dataset._replace(class_names=tuple(map(class_name, dataset.class_names)))
 
 
 def _add(choices: dict[str, Any], name: str, value: Any) -> None:

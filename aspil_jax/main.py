@@ -1,6 +1,7 @@
 """The program behind `aspil` and `python -m aspil_jax.main`."""
 
 import errno
+import importlib
 import io
 import logging
 import os
@@ -8,25 +9,16 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from aspil_jax.cli import evaluate, export, history, learn, predict, train
+from aspil_jax.cli.arguments import COMMANDS
 from aspil_jax.errors import InputError, TimeLimitError, TrainingDivergedError
 from aspil_jax.terminal import note
-
-_COMMANDS = {
-    "train": train.run,
-    "learn": learn.run,
-    "predict": predict.run,
-    "eval": evaluate.run,
-    "export": export.run,
-    "undo": history.undo,
-    "prune": history.prune,
-}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status, as docs/usage.md lists them."""
     words = list(sys.argv[1:] if argv is None else argv)
-    command = _COMMANDS[words.pop(0)] if words and words[0] in _COMMANDS else train.run
+    module, function = COMMANDS[words.pop(0) if words and words[0] in COMMANDS else "train"]
+    command = getattr(importlib.import_module(f"aspil_jax.cli.{module}"), function)
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # orbax warns of what users cannot mend
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")

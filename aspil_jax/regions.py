@@ -21,7 +21,7 @@ def growing_old_ratio(task: int, first: float, last: float, tasks: int) -> float
     return last - (last - first) * math.cos(math.pi / 2 * progress)
 
 
-def _gammas(params: Tree, layout: Tree) -> dict[str, list[jax.Array]]:
+def gammas_by_space(params: Tree, layout: Tree) -> dict[str, list[jax.Array]]:
     by_space: dict[str, list[jax.Array]] = {}
     for gamma, declared in zip(jax.tree.leaves(params), jax.tree.leaves(layout), strict=True):
         if declared.is_gamma:
@@ -31,7 +31,7 @@ def _gammas(params: Tree, layout: Tree) -> dict[str, list[jax.Array]]:
 
 def all_old(params: Tree, layout: Tree) -> Tree:
     """The regions of a network that has not been split."""
-    spaces = _gammas(params, layout)
+    spaces = gammas_by_space(params, layout)
     return {space: np.ones(gammas[0].shape, bool) for space, gammas in spaces.items()}
 
 
@@ -46,7 +46,7 @@ def rank(params: Tree, layout: Tree, old_ratio: jax.Array | float) -> Regions:
     Each space keeps a sixteenth of its channels, and at least two, on either side.
     """
     priorities, reserved = {}, 0
-    for space, gammas in _gammas(params, layout).items():
+    for space, gammas in gammas_by_space(params, layout).items():
         scores = jnp.abs(jnp.stack(gammas)).max(0)
         few = max(2, scores.size // 16)
         places = _places(scores)

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax.atomic import replacing
 from aspil_jax.checkpoint import Checkpoints, TaskSnapshot
-from aspil_jax.config.values import differences, resolve
+from aspil_jax.config.values import differences, resolve_stored
 from aspil_jax.errors import InputError
 from aspil_jax.terminal import listed
 
@@ -30,7 +30,7 @@ class Workdir:
             stored = json.loads(file.read_bytes())
             if "method" not in stored or "aspil" not in stored:
                 raise ValueError("aspil_jax did not write it")
-            return resolve(stored)
+            return resolve_stored(stored)
         except (OSError, ValueError, TypeError) as error:
             reason = str(getattr(error, "strerror", error)).rstrip(".")
             raise InputError(

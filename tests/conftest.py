@@ -107,4 +107,7 @@ def cli(capsys):
 @pytest.fixture(autouse=True)
 def _no_real_download(monkeypatch):
     """A test that reaches the download without a server of its own fails on a local file."""
-    monkeypatch.setattr("aspil_jax.data.cifar100.URL", "file:///no/such/cifar-100-binary.tar.gz")
+    from aspil_jax.data import cifar100, cub200
+
+    for module in (cifar100, cub200):
+        monkeypatch.setattr(module, "PUBLISHED", module.PUBLISHED._replace(url="file:///no/such"))

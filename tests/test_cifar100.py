@@ -1,19 +1,15 @@
-import contextlib
-import functools
-import hashlib
-import http.server
 import os
 import pickle
 import socket
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from fake_cifar import FAKE, archive, python2_pickle, write_binary, write_pickled
+from site_on_loopback import serving
 
 from aspil_jax import InputError
-from aspil_jax.data import cifar100, cifar100_tfds
+from aspil_jax.data import cifar100, download
 
 
 def assert_is_the_fake(dataset):
@@ -100,27 +96,12 @@ def test_a_broken_archive_is_named(tmp_path, damage):
         cifar100.load(tmp_path / "packed")
 
 
-@contextlib.contextmanager
-def serving(file, monkeypatch):
-    """Serves `file` on loopback as the data set's archive."""
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=file.parent)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setattr(cifar100, "URL", f"http://127.0.0.1:{server.server_port}/{file.name}")
-        try:
-            yield
-        finally:
-            server.shutdown()
-
-
 def test_the_download_goes_through_tfds_and_its_records_then_read_offline(
     tmp_path, monkeypatch, capsys
 ):
     file = archive(write_binary(tmp_path), tmp_path / "site")
-    content, data = file.read_bytes(), tmp_path / "data"
-    monkeypatch.setattr(cifar100_tfds, "ARCHIVE_BYTES", len(content))
-    monkeypatch.setattr(cifar100_tfds, "ARCHIVE_SHA256", hashlib.sha256(content).hexdigest())
-    with serving(file, monkeypatch), ThreadPoolExecutor(2) as runs_started_together:
+    data = tmp_path / "data"
+    with serving(file, cifar100, monkeypatch), ThreadPoolExecutor(2) as runs_started_together:
         for dataset in runs_started_together.map(cifar100.load, [data, data]):
             assert_is_the_fake(dataset)
     assert capsys.readouterr().out == ""
@@ -134,21 +115,23 @@ def test_the_download_goes_through_tfds_and_its_records_then_read_offline(
 
 def test_a_download_with_the_wrong_checksum_is_refused(tmp_path, monkeypatch):
     file = archive(write_binary(tmp_path), tmp_path / "site")
-    with serving(file, monkeypatch), pytest.raises(InputError, match=r"download failed.*Checksum"):
-        cifar100.load(tmp_path / "data")
+    with serving(file, cifar100, monkeypatch):
+        shorten(file)
+        with pytest.raises(InputError, match=r"download failed.*Checksum"):
+            cifar100.load(tmp_path / "data")
 
 
 @pytest.mark.parametrize(("listens", "reason"), [(False, "refused"), (True, "timed out")])
 def test_with_no_data_and_no_network_the_message_says_what_to_put_where(
     tmp_path, monkeypatch, listens, reason
 ):
-    monkeypatch.setattr(cifar100, "_PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(download, "_PATIENCE_SECONDS", 0.5)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         if listens:
             silent.listen()
         url = f"http://127.0.0.1:{silent.getsockname()[1]}/cifar-100-binary.tar.gz"
-        monkeypatch.setattr(cifar100, "URL", url)
+        monkeypatch.setattr(cifar100, "PUBLISHED", cifar100.PUBLISHED._replace(url=url))
         with pytest.raises(InputError, match=reason) as refusal:
             cifar100.load(tmp_path)
     assert f"in {tmp_path}," in str(refusal.value)

@@ -59,7 +59,7 @@ QUICK = "--config=quickstart.py"
         (["predict", "--workdir=x", "."], "x is not a folder"),
         (["predict", "--workdir=x", "--top_k=0", "."], "--top_k must be"),
         (["export", "--workdir=x"], "Give the file to write"),
-        (["export", "--workdir=x", "--out=y", "--config.seed=1"], "reads no config"),
+        (["export", "--workdir=x", "--out=y", "--config.seed=1"], "uses the run's own seed"),
         (["undo", "--workdir=x"], "x is not a folder"),
         (["prune", "--workdir=."], "holds no finished task"),
         (["prune", "--workdir=x", "--keep=0"], "Keep 1 snapshot or more"),

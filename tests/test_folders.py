@@ -7,7 +7,7 @@ from lessons import MONDAY, TUESDAY, as_arrays, write_folder
 from PIL import Image
 
 from aspil_jax import InputError
-from aspil_jax.data import folders, own_images
+from aspil_jax.data import decoding, folders, own_images
 
 
 def dataset(images, labels=None, known=(), skip=False):
@@ -100,7 +100,7 @@ def test_unlabelled_test_images_are_left_alone_and_train_may_be_a_class(tmp_path
 )
 def test_a_folder_that_cannot_be_learned_is_refused(tmp_path, monkeypatch, files, message):
     monkeypatch.setattr(folders, "MAX_IMAGES", 5)
-    monkeypatch.setattr(own_images, "MAX_BYTES", 4 * 8 * 8 * 3)
+    monkeypatch.setattr(decoding, "MAX_BYTES", 4 * 8 * 8 * 3)
     for name in files:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (8, 8)).save(tmp_path / name, "PNG" if ".png" in name else "PCX")

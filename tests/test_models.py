@@ -7,7 +7,7 @@ import pytest
 from tiny import random_images
 
 from aspil_jax.models.backbone import STEMS
-from aspil_jax.models.channels import FeatureMap
+from aspil_jax.models.channels import Declaration, FeatureMap
 from aspil_jax.models.convolution import convolve, max_pool, stock_convolve
 from aspil_jax.models.gbf import AuxiliaryLevels, GatedFusion, pooled_levels
 from aspil_jax.models.head import HEADS, Head
@@ -198,6 +198,9 @@ def test_only_the_arriving_classes_get_fresh_rows():
         head = {"kernel": np.full((2, 3), value), "scale": np.array(value)}
         return {"params": {"backbone": np.array(value), "head": head}}
 
-    params = with_fresh_classes(variables(1), variables(9), first_class=2)["params"]
+    layout = jax.tree.map(
+        lambda leaf: Declaration(leaf.shape, by_class=leaf.ndim > 0), variables(0)
+    )
+    params = with_fresh_classes(variables(1), variables(9), layout, first_class=2)["params"]
     assert params["head"]["kernel"].tolist() == [[1, 1, 9]] * 2
     assert params["head"]["scale"] == params["backbone"] == 1

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from tiny import tiny_config
 
+from aspil_jax import InputError
 from aspil_jax.data.augment import pad_crop_flip, zoom_flip_light
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.tasks import divide
@@ -56,3 +57,26 @@ def test_photo_augmentation_zooms_within_the_image_and_varies_the_light():
     stripes = (green[:, :, 0] > green.max((1, 2))[:, None] / 2).sum(1)
     assert (stripes.min(), stripes.max()) == (4, 7)
     assert np.mean(blue[:, 0, 0] > blue[:, 0, -1]) == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("order", ["d, a,e", "('d', 'a', 'e', 'b')", "3,0,4", "[3, 0, 4, 1, 2]"])
+def test_an_explicit_order_is_given_by_name_or_by_number(order):
+    tasks = curriculum(data__class_order=order)
+    assert tasks.class_names == ("d", "a", "e")
+    assert (tasks.train.images % 5 == np.array([3, 0, 4])[tasks.train.labels]).all()
+    assert len(tasks.train.labels) == 18
+
+
+@pytest.mark.parametrize(
+    ("order", "message"),
+    [
+        ("a,bb,c", "Did you mean 'b'"),
+        ("0,1,5", "numbered 0 to 4"),
+        ("a,b,a", "'a' 2 times"),
+        ("a,b", "adds up to 3 classes, but data.class_order gives 2"),
+        ("0,1,-2", "must be class names, or class numbers from 0"),
+    ],
+)
+def test_a_faulty_order_is_refused(order, message):
+    with pytest.raises(InputError, match=message):
+        curriculum(data__class_order=order)

@@ -2,14 +2,27 @@
 
 import argparse
 import difflib
+import math
 from collections.abc import Sequence
 from typing import NoReturn
 
 from aspil_jax.config.fields import FIELDS
+from aspil_jax.config.files import run_plugin
 from aspil_jax.errors import InputError
 
 _OVERRIDE = "--config."
-_COMMANDS = ("learn", "predict", "eval", "export", "undo", "prune")
+# Each command's module in this package, and its function there.
+COMMANDS = {
+    "train": ("train", "run"),
+    "learn": ("learn", "run"),
+    "predict": ("predict", "run"),
+    "eval": ("evaluate", "run"),
+    "report": ("report", "run"),
+    "sweep": ("sweep", "run"),
+    "export": ("export", "run"),
+    "undo": ("history", "undo"),
+    "prune": ("history", "prune"),
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -21,6 +34,13 @@ class Parser(argparse.ArgumentParser):
             allow_abbrev=False,
         )
         self._needs_workdir = False
+        self.add_argument(
+            "--plugin",
+            metavar="FILE",
+            action="append",
+            default=[],
+            help="a Python file that adds methods, backbones or data sets",
+        )
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
@@ -32,6 +52,15 @@ class Parser(argparse.ArgumentParser):
     def add_task(self) -> None:
         self.add_argument("--task", metavar="N", type=int, help="default: the last finished task")
 
+    def add_time_limit(self) -> None:
+        self.add_argument(
+            "--time_limit",
+            metavar="SECONDS",
+            type=float,
+            default=math.inf,
+            help="after this long, save a snapshot and exit with status 3",
+        )
+
     def add_skip_unreadable(self) -> None:
         self.add_argument(
             "--skip_unreadable",
@@ -42,7 +71,8 @@ class Parser(argparse.ArgumentParser):
     def parse_without_overrides(self, argv: Sequence[str]) -> argparse.Namespace:
         flags, overrides = self.parse(argv)
         if fixed := sorted(overrides.keys() - {"data.dir"}):  # a script may give all commands that
-            self.error(f"This command reads no config, so it cannot set {fixed[0]}")
+            self.error(f"This command uses the run's own {fixed[0]}; only data.dir may be set")
+        flags.data_dir = overrides.get("data.dir")
         return flags
 
     def parse(self, argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, str]]:
@@ -61,6 +91,10 @@ class Parser(argparse.ArgumentParser):
             self._refuse(unknown[0], [f"--{flag}" for flag in vars(flags)])
         if self._needs_workdir and not flags.workdir:
             self.error("Give the model's folder, as in --workdir=runs/quickstart")
+        if not getattr(flags, "time_limit", 0) >= 0:
+            self.error("--time_limit must be 0 or more")
+        for file in flags.plugin:
+            run_plugin(file)
         return flags, overrides
 
     def _refuse(self, word: str, known: list[str]) -> NoReturn:
@@ -68,5 +102,5 @@ class Parser(argparse.ArgumentParser):
         if name.lstrip("-") in FIELDS:
             close = [_OVERRIDE + name.lstrip("-")]
         else:
-            close = difflib.get_close_matches(name, [*known, *_COMMANDS], n=1)
+            close = difflib.get_close_matches(name, [*known, *COMMANDS], n=1)
         self.error(f"Unknown argument {word!r}" + (f" (did you mean {close[0]}?)" if close else ""))

@@ -4,13 +4,13 @@ If a run's data set has moved since training, add --config.data.dir=DIR.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from aspil_jax import runtime
 from aspil_jax.checkpoint import TaskSnapshot
 from aspil_jax.cli.arguments import Parser
-from aspil_jax.config.values import resolve, with_overrides
+from aspil_jax.config.values import resolve, resolve_stored, with_overrides
 from aspil_jax.data.tasks import load_curriculum
 from aspil_jax.inference import Model, evaluation
 from aspil_jax.metrics import Scores
@@ -25,9 +25,7 @@ def run(argv: Sequence[str]) -> None:
     parser.add_argument("--data", metavar="DIR", help="a folder of class folders")
     parser.add_argument("--format", choices=("table", "json"), default="table")
     parser.add_skip_unreadable()
-    flags, overrides = parser.parse(argv)
-    if fixed := sorted(overrides.keys() - {"data.dir"}):
-        parser.error(f"eval uses the run's own {fixed[0]}; only data.dir may be set")
+    flags = parser.parse_without_overrides(argv)
     if flags.data == "":
         parser.error("--data needs a folder")
     runtime.tune_process()
@@ -36,18 +34,19 @@ def run(argv: Sequence[str]) -> None:
     if flags.data:
         scored = Model(snapshot).evaluate(flags.data, skip_unreadable=flags.skip_unreadable)
     else:
-        scored = _on_its_own_images(workdir, snapshot, overrides)
+        scored = _on_its_own_images(workdir, snapshot, flags.data_dir)
     print(json.dumps(scored, indent=2) if flags.format == "json" else evaluation_table(scored))
 
 
 def _on_its_own_images(
-    workdir: Workdir, snapshot: TaskSnapshot, overrides: Mapping[str, str]
+    workdir: Workdir, snapshot: TaskSnapshot, data_dir: str | None
 ) -> dict[str, Any]:
-    data = resolve(snapshot.config).data
+    data = resolve_stored(snapshot.config).data
     if snapshot.archive and snapshot.task > len(data.task_sizes):  # `learn` added this task
         test, full_counts, _ = snapshot.archive
     else:
-        data.dir = resolve(with_overrides(workdir.stored_config(), overrides)).data.dir
+        moved = {} if data_dir is None else {"data.dir": data_dir}
+        data.dir = resolve(with_overrides(workdir.stored_config(), moved)).data.dir
         curriculum = load_curriculum(data)
         curriculum.require_classes(snapshot.results["class_names"])
         test, full_counts = curriculum.test_images(snapshot.task), None

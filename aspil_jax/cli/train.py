@@ -7,12 +7,13 @@ other commands, each with a --help of its own:
   aspil learn      teaches a model, new or saved, the class folders that you give it
   aspil predict    names the class of each image
   aspil eval       scores a saved model
+  aspil report     writes a page of tables and figures for one run or many
+  aspil sweep      runs one of the paper's tables, and prints it beside the paper's figures
   aspil export     writes a model as one file that needs only jax
   aspil undo       deletes the last task
   aspil prune      deletes old snapshots
 """
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -31,19 +32,11 @@ def run(argv: Sequence[str]) -> None:
     parser = Parser("aspil", __doc__)
     parser.add_argument("--config", metavar="FILE", help="a config file, or a bundled one's name")
     parser.add_argument("--workdir", metavar="DIR", help="default: runs/<config name>")
-    parser.add_argument(
-        "--time_limit",
-        metavar="SECONDS",
-        type=float,
-        default=math.inf,
-        help="after this long, save a snapshot and exit with status 3",
-    )
+    parser.add_time_limit()
     cluster.add_flags(parser)
     flags, overrides = parser.parse(argv)
     if not flags.config:
         parser.error("Give a config, as in --config=quickstart.py")
-    if not flags.time_limit >= 0:
-        parser.error("--time_limit must be 0 or more")
     config = with_overrides(load_config(flags.config), overrides)
     workdir = Path(flags.workdir or Path("runs", Path(flags.config).stem))
     cluster.join(parser, flags)

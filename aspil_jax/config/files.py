@@ -1,7 +1,9 @@
-"""Config files: the user's own, and those that come with the package."""
+"""Config files, the user's own and the package's, and plugin files."""
 
+import contextlib
 import os
 import runpy
+from collections.abc import Iterator
 from pathlib import Path
 
 from ml_collections import ConfigDict
@@ -39,13 +41,27 @@ def load_bundled(name: str) -> ConfigDict:
 def load_config(file: str | os.PathLike[str]) -> ConfigDict:
     """Runs `get_config()` of a Python file. A bare name such as `cifar100.py` may be bundled."""
     path = _find(file)
-    try:
+    with _users_code("config", path):
         get_config = runpy.run_path(str(path)).get("get_config")
         config = get_config() if get_config else None
-    except Exception as error:  # the user's own code may raise anything
-        raise InputError(
-            f"The config file {path} failed: {type(error).__name__}: {error}"
-        ) from error
     if not isinstance(config, ConfigDict):
         raise InputError(f"{path} must define get_config(), returning a ConfigDict.")
     return config
+
+
+def run_plugin(file: str) -> None:
+    path = Path(file).expanduser()
+    if not path.is_file():
+        raise InputError(f"There is no plugin file {file!r}.")
+    with _users_code("plugin", path):
+        runpy.run_path(str(path))
+
+
+@contextlib.contextmanager
+def _users_code(kind: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # it may raise anything
+        raise InputError(
+            f"The {kind} file {path} failed: {type(error).__name__}: {error}"
+        ) from error

@@ -13,6 +13,7 @@ from aspil_jax.config.fields import FIELDS, affects_results
 from aspil_jax.errors import InputError
 
 _SWITCH_WORDS = {"true": True, "1": True, "false": False, "0": False}
+_OWN_SECTIONS = {name.partition(".")[0] for name in FIELDS}  # before any plugin adds one
 
 
 def default_config() -> ConfigDict:
@@ -38,6 +39,13 @@ def resolve(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
     resolved = _from_flat(flatten(config))
     resolved.data.dir = os.path.abspath(os.path.expanduser(resolved.data.dir))
     return resolved
+
+
+def resolve_stored(stored: Mapping[str, Any]) -> ConfigDict:
+    """As `resolve`, but without the fields of plugins that are not loaded now."""
+    values = flatten(stored)
+    kept = [name for name in values if name in FIELDS or name.partition(".")[0] in _OWN_SECTIONS]
+    return resolve(_from_flat({name: values[name] for name in kept}))
 
 
 def with_overrides(config: ConfigDict, overrides: Mapping[str, str]) -> ConfigDict:

@@ -1,24 +1,40 @@
 """Turns image files and arrays into RGB arrays of the one size that a model takes."""
 
 import contextlib
+import io
 import itertools
+import math
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
+from tqdm import tqdm
 
+from aspil_jax.data.images import LabelledImages
 from aspil_jax.errors import InputError, brief
 from aspil_jax.terminal import counted, listed, note
 
-Source = str | os.PathLike[str] | np.ndarray  # a file, or uint8 [height, width, 3]
+
+class Encoded(NamedTuple):
+    """A file's bytes, from an archive or a record."""
+
+    name: str
+    content: bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Source = str | os.PathLike[str] | Encoded | np.ndarray  # a file, or uint8 [height, width, 3]
 Tag = TypeVar("Tag")
 
 MAX_PIXELS = 300_000_000
+MAX_BYTES = 4_000_000_000  # of pixels at the model's size; training holds several copies
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF")
 _BATCH = 128
@@ -33,7 +49,9 @@ def as_sources(images: Any) -> list[Source]:
         return [images]
     if not isinstance(images, Iterable):
         raise InputError(f"{expected}, not {type(images).__name__}.")
-    sources = [item if isinstance(item, str | os.PathLike) else np.asarray(item) for item in images]
+    sources: list[Source] = [
+        item if isinstance(item, str | os.PathLike) else np.asarray(item) for item in images
+    ]
     for item in sources:
         if isinstance(item, np.ndarray) and not _is_rgb(item):
             raise InputError(f"{expected}; one image is {item.dtype} of shape {item.shape}.")
@@ -42,6 +60,30 @@ def as_sources(images: Any) -> list[Source]:
 
 def _is_rgb(array: np.ndarray) -> bool:
     return array.dtype == np.uint8 and array.shape[2:] == (3,) and array.size > 0
+
+
+def require_room(count: int, shape: tuple[int, ...], mend: str) -> None:
+    if count * math.prod(shape) > MAX_BYTES:
+        raise InputError(
+            f"{count:,} images of {shape[1]}x{shape[0]} pixels take over {MAX_BYTES / 1e9:g} GB. "
+            f"{mend} a smaller data.image_size."
+        )
+
+
+def with_progress(items: Sequence[Tag]) -> Iterable[Tag]:
+    return tqdm(items, "reading images", leave=False, delay=2, disable=None)
+
+
+def decode_labelled(items: Sequence[tuple[Source, int]], side: int) -> LabelledImages:
+    """Every image of a published set, in the order given."""
+    decoder = Decoder((side, side, 3))
+    require_room(len(items), decoder.shape, "Choose")
+    images = np.empty((len(items), *decoder.shape), np.uint8)
+    numbered = [(source, place) for place, (source, _) in enumerate(items)]
+    for pixels, places in decoder.batches(with_progress(numbered)):
+        images[places] = pixels
+    decoder.report()
+    return LabelledImages(images, np.array([label for _, label in items], np.int32))
 
 
 class Decoder:
@@ -81,7 +123,7 @@ class Decoder:
         if isinstance(source, np.ndarray):
             return source if source.shape == self.shape else _fitted(Image.fromarray(source), size)
         try:
-            return _fitted(_opened(Path(source).expanduser(), size), size)
+            return _fitted(_opened(source, size), size)
         except UnidentifiedImageError:
             return f"{source}: damaged, or in a format that must first be converted to JPEG or PNG"
         except Exception as error:  # Pillow's decoders raise many kinds on a damaged file
@@ -99,11 +141,18 @@ def _our_own_checks() -> Iterator[None]:
         Image.MAX_IMAGE_PIXELS = limit
 
 
-def _opened(file: Path, size: tuple[int, int]) -> Image.Image:
+def _stream(source: str | os.PathLike[str] | Encoded) -> BinaryIO:
+    if isinstance(source, Encoded):
+        return io.BytesIO(source.content)
+    file = Path(source).expanduser()
     if not file.is_file():  # opening a pipe would wait for ever
         raise ValueError("not a file" if file.exists() else "no such file")
+    return file.open("rb")
+
+
+def _opened(source: str | os.PathLike[str] | Encoded, size: tuple[int, int]) -> Image.Image:
     # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
-    with file.open("rb") as stream:
+    with _stream(source) as stream:
         image = Image.open(stream, formats=_FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(f"{image.width}x{image.height} is over {MAX_PIXELS:,} pixels")

@@ -28,6 +28,11 @@ class LabelledImages(NamedTuple):
         """A count of 0 means all."""
         return self.take(self.places_in_class() < count) if count else self
 
+    def without_last(self, counts: np.ndarray | int) -> tuple["LabelledImages", "LabelledImages"]:
+        """The rest, and each class's last images: one count for all classes, or one for each."""
+        held = self.places_in_class() >= (np.bincount(self.labels) - counts)[self.labels]
+        return self.take(~held), self.take(held)
+
     def joined(self, other: "LabelledImages") -> "LabelledImages":
         return LabelledImages(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
 

@@ -1,6 +1,5 @@
 """A user's own images, decoded and divided into training and held-out ones."""
 
-import math
 import os
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -8,16 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
-from tqdm import tqdm
 
 from aspil_jax.data import folders
 from aspil_jax.data.archive import digest
-from aspil_jax.data.decoding import Decoder, Source, as_sources
+from aspil_jax.data.decoding import Decoder, Source, as_sources, require_room, with_progress
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.errors import InputError
 from aspil_jax.terminal import counted, listed, note
-
-MAX_BYTES = 4_000_000_000  # of pixels at the model's size; training holds several copies
 
 
 class Example(NamedTuple):
@@ -71,11 +67,7 @@ def read(
         train, held_out, scored_on = folders.class_folders(Path(images).expanduser())
     else:
         train, held_out, scored_on = _paired(as_sources(images), labels), [], "validation"
-    if (count := len(train) + len(held_out)) * math.prod(shape) > MAX_BYTES:
-        raise InputError(
-            f"{count:,} images of {shape[1]}x{shape[0]} pixels take over {MAX_BYTES / 1e9:g} GB. "
-            "Divide them into parts, or start a model with a smaller data.image_size."
-        )
+    require_room(len(train) + len(held_out), shape, "Divide them into parts, or start a model with")
     decoder = Decoder(shape)
     own = OwnImages(_decoded(train, decoder), _decoded(held_out, decoder), scored_on, shape)
     decoder.report(skip_unreadable)
@@ -114,10 +106,9 @@ def _paired(sources: list[Source], labels: Any) -> list[tuple[Source, str]]:
 
 
 def _decoded(items: Sequence[tuple[Source, str]], decoder: Decoder) -> list[Example]:
-    shown = tqdm(items, "reading images", leave=False, delay=2, disable=None)
     examples = [
         Example(name, digest(pixels, name), pixels)
-        for images, names in decoder.batches(shown)
+        for images, names in decoder.batches(with_progress(items))
         for pixels, name in zip(images, names, strict=True)
     ]
     return sorted(examples, key=lambda one: one[:2])

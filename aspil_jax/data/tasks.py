@@ -1,13 +1,15 @@
 """Divides a data set into tasks."""
 
+import collections
 import dataclasses
+import difflib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.data import cifar100, digits, own_images
+from aspil_jax.data import cifar100, cub200, digits, download, folders, mini_imagenet, own_images
 from aspil_jax.data.archive import Archive, digests_of
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.errors import InputError, require_choice
@@ -16,7 +18,10 @@ DATASETS: dict[str, Callable[[ConfigDict], Dataset]] = {
     "cifar100": lambda data: cifar100.load(Path(data.dir)),
     "digits": lambda _: digits.load(),
     "folders": own_images.load,
+    "mini_imagenet": lambda data: mini_imagenet.load(Path(data.dir), data.image_size),
+    "cub200": lambda data: cub200.load(Path(data.dir), data.image_size),
 }
+_TFDS = "tfds:"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,8 +65,21 @@ class Curriculum:
 
 def load_curriculum(data: ConfigDict) -> Curriculum:
     """`data` is the config's `data` section."""
-    require_choice("data.name", data.name, DATASETS)
+    if data.name.startswith(_TFDS):
+        return divide(_from_tfds(data), data)
+    require_choice("data.name", data.name, {**DATASETS, f"{_TFDS}NAME": None}, extensible=True)
     return divide(DATASETS[data.name](data), data)
+
+
+def _from_tfds(data: ConfigDict) -> Dataset:
+    records = download.through_tfds("tfds_records")
+    folder = records.find(Path(data.dir), data.name.removeprefix(_TFDS))
+    dataset = records.read(folder, data.image_size)
+    if len(dataset.test.labels):
+        return dataset
+    held = np.floor(data.validation_share * np.bincount(dataset.train.labels))
+    train, test = dataset.train.without_last(held)
+    return dataset._replace(train=train, test=test)
 
 
 def divide(dataset: Dataset, data: ConfigDict) -> Curriculum:
@@ -70,8 +88,15 @@ def divide(dataset: Dataset, data: ConfigDict) -> Curriculum:
         raise InputError(
             f"data.task_sizes adds up to {used} classes, but {data.name} has {available}."
         )
-    order = np.random.RandomState(data.order_seed).permutation(available)
-    place_of_class = np.argsort(order).astype(np.int32)
+    order = _class_order(dataset.class_names, data)[:used]
+    names = tuple(dataset.class_names[label] for label in order)
+    if empty := np.setdiff1d(order, dataset.train.labels).tolist():
+        raise InputError(
+            f"The class {dataset.class_names[empty[0]]!r} of {data.name} has no training image. "
+            "Leave it out with data.class_order."
+        )
+    place_of_class = np.full(available, used, np.int32)
+    place_of_class[order] = np.arange(used)
     train, test = (
         LabelledImages(split.images, place_of_class[split.labels]).of_classes(0, used)
         for split in (dataset.train, dataset.test)
@@ -79,9 +104,29 @@ def divide(dataset: Dataset, data: ConfigDict) -> Curriculum:
     if data.validation_per_class:
         train, test = _hold_out(train, data.validation_per_class)
     train = train.first_of_each_class(data.train_per_class)
-    names = tuple(dataset.class_names[label] for label in order[:used])
     scored_on = "validation" if data.validation_per_class else dataset.scored_on
     return Curriculum(train, test, names, tuple(data.task_sizes), scored_on)
+
+
+def _class_order(names: Sequence[str], data: ConfigDict) -> Sequence[int]:
+    if not data.class_order:
+        return np.random.RandomState(data.order_seed).permutation(len(names)).tolist()
+    label_of = {key: label for label, name in enumerate(names) for key in (name, label)}
+    given = [c if isinstance(c, int) else folders.class_name(c) for c in data.class_order]
+    for entry, count in collections.Counter(given).items():
+        if entry not in label_of:
+            close = difflib.get_close_matches(entry, names, 1) if isinstance(entry, str) else []
+            known = f"Its classes are numbered 0 to {len(names) - 1}, and named like {names[0]!r}."
+            hint = f"Did you mean {close[0]!r}?" if close else known
+            raise InputError(f"data.class_order has {entry!r}, but {data.name} does not. {hint}")
+        if count > 1:
+            raise InputError(f"data.class_order has {entry!r} {count} times. Keep one.")
+    if len(given) < sum(data.task_sizes):
+        raise InputError(
+            f"data.task_sizes adds up to {sum(data.task_sizes)} classes, but data.class_order "
+            f"gives {len(given)}."
+        )
+    return [label_of[entry] for entry in given]
 
 
 def _hold_out(train: LabelledImages, per_class: int) -> tuple[LabelledImages, LabelledImages]:
@@ -92,5 +137,4 @@ def _hold_out(train: LabelledImages, per_class: int) -> tuple[LabelledImages, La
             f"data.validation_per_class is {per_class}, but the smallest class has "
             f"{sizes.min()} training images; it must leave at least one."
         )
-    held = train.places_in_class() >= sizes[train.labels] - per_class
-    return train.take(~held), train.take(held)
+    return train.without_last(per_class)

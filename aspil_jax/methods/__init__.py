@@ -39,5 +39,5 @@ METHODS: dict[str, Callable[[ConfigDict], Method]] = {
 
 
 def declare_method(config: ConfigDict) -> Method:
-    require_choice("method", config.method, METHODS)
+    require_choice("method", config.method, METHODS, extensible=True)
     return METHODS[config.method](config)

@@ -49,7 +49,7 @@ class Architecture:
     fixed_statistics: bool = False  # the backbone's BatchNorms never use or learn a batch's
 
     def __post_init__(self) -> None:
-        require_choice("model.backbone", self.backbone, BACKBONES)
+        require_choice("model.backbone", self.backbone, BACKBONES, extensible=True)
         require_choice("model.stem", self.stem, STEMS)
         if self.names_classes:
             require_choice("The method's head", self.head, HEADS)

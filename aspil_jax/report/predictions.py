@@ -6,9 +6,8 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from aspil_jax.report.tables import text_cell
 from aspil_jax.terminal import columns, padded, printable
-
-_STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 
 class Prediction(NamedTuple):
@@ -30,14 +29,8 @@ def _csv(predictions: Iterable[Prediction], class_names: Sequence[str], top_k: i
         ["path", *(name + end for end in suffixes for name in ("label", "probability"))]
     )
     for path, ranking in predictions:
-        cells = (cell for label, chance in ranking for cell in (_text_cell(label), f"{chance:.6f}"))
-        writer.writerow([_text_cell(path), *cells])
-
-
-def _text_cell(text: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running the cell."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(_STARTS_A_FORMULA) else text
+        cells = (cell for label, chance in ranking for cell in (text_cell(label), f"{chance:.6f}"))
+        writer.writerow([text_cell(path), *cells])
 
 
 def _json(predictions: Iterable[Prediction], class_names: Sequence[str], top_k: int) -> None:

@@ -1,0 +1,98 @@
+"""CUB-200-2011, from the official folder or its archive, which is downloaded if need be."""
+
+import tarfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from aspil_jax.data import download
+from aspil_jax.data.decoding import Encoded, decode_labelled
+from aspil_jax.data.images import Dataset
+from aspil_jax.data.text_lists import lines_of, require_none_missing
+from aspil_jax.errors import InputError, brief
+
+PUBLISHED = download.Published(
+    "CUB-200-2011",
+    "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz?download=1",
+    1_150_585_339,
+    "0c685df5597a8b24909f6a7c9db6d11e008733779a671760afef78feb49bf081",
+    "CUB_200_2011 or its archive",
+)
+
+_FOLDER = "CUB_200_2011"
+_LISTS = ("classes.txt", "images.txt", "image_class_labels.txt", "train_test_split.txt")
+
+
+def load(location: Path, size: int) -> Dataset:
+    source = _find(location)
+    files = _archive_files(source) if source.is_file() else _folder_files(source)
+    classes, paths, labels, is_train = (_table(files, name, source) for name in _LISTS)
+    if not paths.keys() == labels.keys() == is_train.keys():
+        raise InputError(f"In {source}, {', '.join(_LISTS[1:])} do not list the same images.")
+    if set(labels.values()) != set(map(str, classes)) or set(is_train.values()) != {"0", "1"}:
+        raise InputError(
+            f"In {source}, {_LISTS[2]} must use the numbers of {_LISTS[0]}, and {_LISTS[3]} must "
+            "use 0 and 1."
+        )
+    names = {image: f"images/{path}" for image, path in paths.items()}
+    require_none_missing((name for name in names.values() if name not in files), source / _LISTS[1])
+    label_of = {str(number): label for label, number in enumerate(classes)}
+    train, test = (
+        [
+            (Encoded(f"{source / name}", files[name]), label_of[labels[image]])
+            for image, name in names.items()
+            if is_train[image] == mark
+        ]
+        for mark in "10"
+    )
+    return Dataset(
+        decode_labelled(train, size), decode_labelled(test, size), tuple(classes.values())
+    )
+
+
+def _find(location: Path) -> Path:
+    if location.is_file():
+        return location
+    for folder in (location / _FOLDER / _FOLDER, location / _FOLDER, location):
+        if (folder / "images.txt").is_file():
+            return folder
+    archive = location / f"{_FOLDER}.tgz"
+    return download.last_match(
+        location, (archive.name, f"{_FOLDER}.tar.gz", f"{_FOLDER}.tar")
+    ) or download.fetch(PUBLISHED, location, lambda tfds: tfds.archive(PUBLISHED, archive))
+
+
+def _folder_files(folder: Path) -> dict[str, bytes]:
+    paths = [*(folder / name for name in _LISTS), *folder.glob("images/*/*")]
+    return {p.relative_to(folder).as_posix(): p.read_bytes() for p in paths if p.is_file()}
+
+
+def _archive_files(archive: Path) -> dict[str, bytes]:
+    try:
+        with tarfile.open(archive) as members:
+            return {
+                member.name.removeprefix("./").rpartition(f"{_FOLDER}/")[2]: stream.read()
+                for member in members
+                if member.isfile() and (stream := members.extractfile(member))
+            }
+    except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
+        raise InputError(
+            f"Cannot read CUB-200-2011 from {archive}: {brief(error)}. Download it again, or set "
+            "data.dir to another copy."
+        ) from error
+
+
+def _table(files: Mapping[str, bytes], name: str, source: Path) -> dict[int, str]:
+    """Each line's value by the number before it, in the order of the numbers."""
+    if name not in files:
+        raise InputError(f"{source} lacks {name}. Extract or download CUB-200-2011 again.")
+    table = {}
+    for place, line in enumerate(lines_of(files[name], source / name), 1):
+        match line.split(maxsplit=1):
+            case [number, value] if number.isdecimal() and int(number) not in table:
+                table[int(number)] = value
+            case [_, *_]:
+                raise InputError(
+                    f"{source / name}, line {place}: expected a new number, a space and a value."
+                )
+    return dict(sorted(table.items()))

@@ -1,0 +1,94 @@
+"""miniImageNet, from class folders or from `images/` with CSV lists."""
+
+import csv
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from aspil_jax.data import folders
+from aspil_jax.data.decoding import decode_labelled
+from aspil_jax.data.images import Dataset
+from aspil_jax.data.text_lists import lines_of, require_none_missing
+from aspil_jax.errors import InputError
+
+_PARTS = ("train", "test", "val")  # after the first, by preference for scoring
+_TEST_SHARE = 1 / 6  # 100 of a class's 600
+
+
+def load(location: Path, size: int) -> Dataset:
+    """Classes are numbered in the order of their names, which are usually WordNet ids."""
+    own = (path for path in location.glob("*/") if re.fullmatch("(?i)mini.?imagenet", path.name))
+    root = min(own, default=location)
+    parts = _listed_parts(root) or _folder_parts(root)
+    classes = [{name for _, name in files} for files in parts.values()]
+    names = sorted(set().union(*classes))
+    label_of = {name: label for label, name in enumerate(names)}
+
+    def in_order(files: folders.ClassFiles) -> list[tuple[Path, int]]:
+        labelled = [(file, label_of[name]) for file, name in files]
+        return sorted(labelled, key=lambda pair: (pair[1], pair[0].name))
+
+    if sum(map(len, classes)) == len(names):  # few-shot parts divide the classes, not the images
+        merged = in_order([pair for files in parts.values() for pair in files])
+        everything = decode_labelled(merged, size)
+        held = np.floor(_TEST_SHARE * np.bincount(everything.labels))
+        return Dataset(*everything.without_last(held), tuple(names))
+    if "train" not in parts or any(len(part) < len(names) for part in classes):
+        sizes = ", ".join(f"{n} has {len(part)}" for n, part in zip(parts, classes, strict=True))
+        raise InputError(
+            f"The parts of {root} share only some of their {len(names)} classes ({sizes}). Give "
+            "train and test the same classes, or else no class in common."
+        )
+    scored = list(parts)[1]
+    train, test = (decode_labelled(in_order(parts[part]), size) for part in ("train", scored))
+    return Dataset(train, test, tuple(names), "test" if scored == "test" else "validation")
+
+
+def _folder_parts(root: Path) -> dict[str, folders.ClassFiles]:
+    present = {part: root / part for part in _PARTS if (root / part).is_dir()}
+    whole = root / "images" if (root / "images").is_dir() else root
+    try:
+        return {
+            part: folders.class_folders(folder).train
+            for part, folder in (present or {"train": whole}).items()
+        }
+    except InputError as error:
+        raise InputError(
+            f"Found no usable miniImageNet in {root}, and it has no official download. Set "
+            "--config.data.dir to a folder of class folders, to one with train/ and test/, or to "
+            f"one with images/ beside train.csv, val.csv and test.csv.\n{error}"
+        ) from error
+
+
+def _listed_parts(root: Path) -> dict[str, folders.ClassFiles]:
+    folder = root if any(root.glob("*.csv")) else root / "split"
+    lists = {part: file for part in _PARTS if (file := folder / f"{part}.csv").is_file()}
+    parts = {part: _listed_files(file, root / "images") for part, file in lists.items()}
+    for file, count in Counter(f for files in parts.values() for f, _ in files).most_common(1):
+        if count > 1:
+            raise InputError(f"The lists in {folder} name {file.name} {count} times. Keep one.")
+    return parts
+
+
+def _listed_files(table: Path, images: Path) -> folders.ClassFiles:
+    reader = csv.reader(lines_of(table.read_bytes(), table), skipinitialspace=True)
+    rows = ([cell.strip() for cell in row] for row in reader if any(row))
+    files = []
+    try:
+        header = [cell.lower() for cell in next(rows, [])]
+        for row in rows:
+            cells = dict(zip(header, row, strict=False))
+            if not (cells.get("filename") and cells.get("label")):
+                raise csv.Error("it gives no filename and label")
+            files.append((images / cells["filename"], folders.class_name(cells["label"])))
+        if not files:
+            raise csv.Error("the list ends before its first image")
+    except csv.Error as error:
+        raise InputError(
+            f"{table}, line {reader.line_num}: {error}. A list has the header filename,label and "
+            "then a line for each image, with commas between the cells."
+        ) from error
+    require_none_missing((file for file, _ in files if not file.is_file()), table)
+    return files

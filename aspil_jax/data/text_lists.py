@@ -1,0 +1,26 @@
+"""The text files in which a published data set lists its images."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from aspil_jax.errors import InputError
+from aspil_jax.terminal import counted
+
+
+def lines_of(content: bytes, name: object) -> list[str]:
+    """A blank line keeps its place, so that a message can give a line's number."""
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name} is not UTF-8 text. Save it again as UTF-8.") from error
+    if "\0" in text:
+        raise InputError(f"{name} is UTF-16, or is not text. Save it again as UTF-8.")
+    return [line.strip() for line in text.splitlines()]
+
+
+def require_none_missing(missing: Iterable[Path | str], list_name: object) -> None:
+    if absent := list(missing):
+        raise InputError(
+            f"{list_name} lists {counted(len(absent), 'image')} that cannot be found, such as "
+            f"{absent[0]}. Extract or copy the data set again."
+        )

@@ -1,0 +1,88 @@
+"""The figures that need only the runs' results."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from aspil_jax.metrics import forgetting
+from aspil_jax.report.drawing import Picture, canvas, label
+from aspil_jax.report.measures import measured, new_accuracy, square_matrix
+from aspil_jax.report.runs import Group, Results
+
+_COLOURS = 10  # in matplotlib's cycle
+_MOST_ANNOTATED_TASKS = 12
+
+
+def comparisons(groups: Sequence[Group]) -> list[Picture]:
+    band = " A band is one deviation over seeds." if any(len(g.runs) > 1 for g in groups) else ""
+    curves = _lines(groups, {"Accuracy (%)": lambda results: results["accuracy"]})
+    pictures = [Picture.of(curves, "curves", f"Accuracy on all classes seen.{band}")]
+    if any(len(group.classes) > 1 for group in groups):
+        sides = {"Old classes (%)": lambda r: r["old_accuracy"], "New classes (%)": new_accuracy}
+        drops = _lines(groups, {"Forgetting (points)": _forgetting_so_far})
+        pictures += [
+            Picture.of(drops, "forgetting", "The earlier tasks' mean drop from their best."),
+            Picture.of(_lines(groups, sides), "old-and-new", "Old against new accuracy."),
+        ]
+    return [*pictures, Picture.of(_costs(groups), "cost", "Time and parameters.")]
+
+
+def _forgetting_so_far(results: Results) -> list[float]:
+    rows = results["accuracy_matrix"]
+    return [forgetting(rows[:task]) for task in range(1, len(rows) + 1)]
+
+
+def _lines(groups: Sequence[Group], panels: dict[str, Callable[[Results], Any]]) -> Figure:
+    figure = canvas(3 + 4.5 * len(panels), max(4.2, 0.23 * len(groups) + 0.5))
+    all_axes = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, (title, measure) in zip(all_axes, panels.items(), strict=True):
+        styles = itertools.product(("o-", "s--", "^:", "v-."), range(_COLOURS))
+        for group, (style, colour) in zip(groups, itertools.cycle(styles)):
+            _line(axes, group, group.values(measure), style, f"C{colour}")
+        axes.set(xlabel="Classes learned", ylabel=title)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+        axes.grid(alpha=0.3)
+    figure.legend(handles=all_axes[0].lines, loc="outside right upper", frameon=False)
+    return figure
+
+
+def _line(axes: Axes, group: Group, values: np.ma.MaskedArray, style: str, colour: str) -> None:
+    mean = values.mean(0)
+    axes.plot(group.classes, mean, style, color=colour, markersize=4, label=label(group.name))
+    if len(values) > 1:
+        deviation = values.std(0, ddof=1)
+        band = mean - deviation, mean + deviation
+        axes.fill_between(group.classes, *band, color=colour, alpha=0.2, linewidth=0)
+
+
+def _costs(groups: Sequence[Group]) -> Figure:
+    figure, places = canvas(9, 1 + 0.3 * len(groups)), range(len(groups))
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, measure in zip(panels, ("Minutes", "Million parameters"), strict=True):
+        means = [spread.mean for group in groups if (spread := measured(group, measure))]
+        axes.bar_label(axes.barh(places, means), fmt="%.3g", padding=3)
+        axes.set(xlabel=measure, xmargin=0.15)
+    panels[0].set_yticks(places, [label(group.name) for group in groups])
+    panels[0].invert_yaxis()
+    return figure
+
+
+def matrix(group: Group) -> Picture:
+    accuracy = group.values(square_matrix).mean(0)
+    figure, tasks = canvas(5, 4.2), len(accuracy)
+    axes = figure.subplots()
+    image = axes.imshow(accuracy, vmin=0, vmax=100, cmap="Blues")
+    figure.colorbar(image, label="Accuracy (%)")
+    if tasks <= _MOST_ANNOTATED_TASKS:
+        for (row, column), value in np.ma.ndenumerate(accuracy):
+            colour = "white" if value > 60 else "black"
+            axes.text(column, row, f"{value:.0f}", ha="center", va="center", color=colour, size=9)
+    ticks = np.arange(0, tasks, 1 + tasks // (_MOST_ANNOTATED_TASKS + 1))
+    axes.set(xticks=ticks, xticklabels=ticks + 1, yticks=ticks, yticklabels=ticks + 1)
+    axes.set(xlabel="Classes of task", ylabel="After task")
+    return Picture.of(figure, "matrix", "The accuracy matrix.")

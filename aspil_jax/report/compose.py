@@ -1,0 +1,76 @@
+"""Puts a report together: its page, its figures and its tables."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from tqdm import tqdm
+
+from aspil_jax import runtime
+from aspil_jax.errors import InputError
+from aspil_jax.report import charts, summaries
+from aspil_jax.report.drawing import plain_text
+from aspil_jax.report.fairness import warnings_about
+from aspil_jax.report.folder import PAGE, ReportFolder
+from aspil_jax.report.inspection import Inspection
+from aspil_jax.report.network_charts import pictures_of
+from aspil_jax.report.page import Section, page
+from aspil_jax.report.runs import Group
+from aspil_jax.report.tables import FILE_FORMS, Table
+from aspil_jax.terminal import note
+
+_TERMS = (
+    "Average is the mean over tasks of the accuracy on all classes seen, and last is that accuracy "
+    "after the final task. Runs that differ only in seed are shown as mean ± deviation."
+)
+_LONGEST_PREFIX = 40
+
+
+def write_report(
+    groups: Sequence[Group], out: ReportFolder, task: int | None = None, lead: Table | None = None
+) -> None:
+    """`task` chooses the snapshots to look into. `lead` is a table to put first."""
+    runtime.tune_process()
+    warnings = warnings_about(groups)
+    tables = [summaries.summary(groups), summaries.by_task(groups), summaries.cost(groups)]
+    if (settings := summaries.differing_settings(groups)).rows:
+        tables.append(settings)
+    with plain_text():
+        tables = [lead, *tables] if lead else tables
+        sections = [Section("", "Overview", _TERMS, tables, charts.comparisons(groups))]
+        for number, group in enumerate(tqdm(groups, "drawing", leave=False, disable=None), 1):
+            sections.append(_section_of(group, number, task, warnings))
+    for warning in warnings:
+        note(f"warning: {warning}")
+    title = lead.title if lead else "Class-incremental learning"
+    out.replace_with({**dict(_files(sections)), PAGE: page(title, warnings, sections).encode()})
+    note(f"Wrote {out.path / PAGE}, with figures/ and tables/ beside it.")
+
+
+def _section_of(group: Group, number: int, task: int | None, warnings: list[str]) -> Section:
+    words = re.findall("[a-z0-9]+", group.name.lower()[:_LONGEST_PREFIX])
+    prefix = "-".join([f"{number:02d}", *words, ""])
+    seeds = ", ".join(str(run.seed) for run in group.runs)
+    remark = f"Method {group.first.settings['method']}; seed{'s' * (len(group.runs) > 1)} {seeds}."
+    tables, pictures = [summaries.matrix(group)], [charts.matrix(group)]
+    try:
+        inspection = Inspection(group.first.folder, task)
+    except InputError as error:
+        warnings.append(f"{group.name} has no figures of its network. {error}")
+    else:
+        remark += (
+            f" The network is seed {group.first.seed}'s after task {inspection.snapshot.task}."
+        )
+        pictures += pictures_of(inspection)
+        if inspection.confusion is not None:
+            tables.append(summaries.by_class(inspection.confusion, inspection.class_names))
+    return Section(prefix, group.name, remark, (), pictures, tables)
+
+
+def _files(sections: Sequence[Section]) -> Iterator[tuple[str, bytes]]:
+    for section in sections:
+        for picture in section.pictures:
+            yield f"figures/{section.prefix}{picture.name}.png", picture.png
+        for table in (*section.tables, *section.folded_tables):
+            for suffix, form in FILE_FORMS.items():
+                encoding = "utf-8-sig" if suffix == "csv" else "utf-8"  # Excel needs the mark
+                yield f"tables/{section.prefix}{table.name}.{suffix}", form(table).encode(encoding)

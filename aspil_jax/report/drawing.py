@@ -1,0 +1,54 @@
+"""What all of the report's figures share."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from aspil_jax.terminal import printable
+
+OLD_COLOUR, NEW_COLOUR = "tab:orange", "tab:green"  # as in the paper's figure 15
+
+_LONGEST_LABEL = 36
+_DOTS_PER_INCH = 130
+
+
+class Picture(NamedTuple):
+    name: str  # of its file
+    caption: str
+    png: bytes
+    svg: bytes  # for the page: the browser sets its text, in any script
+
+    @classmethod
+    def of(cls, figure: Figure, name: str, caption: str) -> "Picture":
+        png, svg = io.BytesIO(), io.BytesIO()
+        figure.savefig(png, format="png", dpi=_DOTS_PER_INCH)
+        figure.savefig(svg, format="svg", dpi=_DOTS_PER_INCH, metadata={"Date": None})
+        return cls(name, caption, png.getvalue(), svg.getvalue())
+
+
+@contextlib.contextmanager
+def plain_text() -> Iterator[None]:
+    """Inside it, a name with two dollar signs is not a formula."""
+    style = matplotlib.rc_context()
+    with style, warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams["text.parse_math"] = False
+        matplotlib.rcParams["svg.fonttype"] = "none"
+        matplotlib.rcParams["svg.hashsalt"] = "aspil"  # the same runs give the same page
+        warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support")
+        yield
+
+
+def canvas(width: float, height: float) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def label(name: str) -> str:
+    text, half = printable(name), _LONGEST_LABEL // 2
+    text = text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
+    return f" {text}" if text.startswith("_") else text  # a legend would leave that out

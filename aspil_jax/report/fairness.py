@@ -1,0 +1,57 @@
+"""Says where runs were not given the same conditions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from aspil_jax.report.runs import Group
+
+_CONDITIONS = {
+    "data": (
+        "data.name",
+        "data.task_sizes",
+        "data.train_per_class",
+        "data.validation_per_class",
+        "data.image_size",
+    ),
+    "memory": ("memory.size",),
+    "augmentation": ("data.augment",),
+    "backbone": ("model.backbone", "model.width", "model.stem", "model.pretrained"),
+    "training budget": ("train.epochs", "train.epoch_scale", "train.batch_size"),
+}
+_CLASSES_SHOWN = 3
+
+
+def warnings_about(groups: Sequence[Group]) -> list[str]:
+    warnings = []
+    for group in groups:
+        done, planned = len(group.classes), len(group.first.settings["data.task_sizes"])
+        if done < planned:
+            warnings.append(f"{group.name} has finished only {done} of its {planned} tasks.")
+    for condition, subject, values in _conditions(groups):
+        holders: dict[str, list[str]] = {}
+        for name, value in values.items():
+            holders.setdefault(repr(value), []).append(name)
+        if len(holders) > 1:
+            cases = "; ".join(f"{value} in {', '.join(names)}" for value, names in holders.items())
+            warnings.append(f"The runs differ in {condition}: {subject} is {cases}.")
+    return warnings
+
+
+def _conditions(groups: Sequence[Group]) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
+    """Each condition's name, what tells it, and that thing's value in each group that has one."""
+    runs = {group.name: group.first for group in groups}
+    for condition, fields in _CONDITIONS.items():
+        for field in fields:
+            read = {
+                name: run.settings[field] for name, run in runs.items() if field in run.settings
+            }
+            yield condition, field, read
+    checksums = {name: f"{run.images:08x}" for name, run in runs.items() if run.images is not None}
+    yield "data", "the images' checksum", checksums
+    orders = {name: run.results["class_names"] for name, run in runs.items()}
+    places = enumerate(zip(*orders.values(), strict=False))
+    if (first := next((place for place, names in places if len(set(names)) > 1), None)) is not None:
+        shown = {name: order[first : first + _CLASSES_SHOWN] for name, order in orders.items()}
+        yield "class order", f"the order from class {first + 1}", shown
+    devices = {name: run.results["environment"].get("devices") for name, run in runs.items()}
+    yield "hardware, so their times do not compare", "the device list", devices

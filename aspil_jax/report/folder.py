@@ -1,0 +1,49 @@
+"""A report's folder. It replaces the files of an earlier report, and no others."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from aspil_jax.atomic import replacing
+from aspil_jax.errors import InputError
+
+PAGE = "report.html"
+
+_LEDGER = ".aspil-report"  # the names of the files that a report has written here
+_OWN_NAME = re.compile(rf"{re.escape(PAGE)}|(figures|tables)/[\w-]+\.\w+")
+
+
+class ReportFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
+        if not nearest.is_dir():
+            raise InputError(f"{nearest} is a file, and a report needs a folder. Choose another.")
+        self._earlier: set[str] = set()
+        with contextlib.suppress(FileNotFoundError):
+            names = (path / _LEDGER).read_text(errors="replace").split()
+            self._earlier = set(filter(_OWN_NAME.fullmatch, names))
+        self._require_free([PAGE])
+
+    def replace_with(self, files: Mapping[str, bytes]) -> None:
+        self._require_free(files)
+        self._write(_LEDGER, "\n".join(sorted({*self._earlier, *files})).encode())
+        for name, content in files.items():
+            self._write(name, content)
+        for name in self._earlier - files.keys():
+            (self.path / name).unlink(missing_ok=True)
+        self._write(_LEDGER, "\n".join(files).encode())
+
+    def _require_free(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self._earlier and (self.path / name).exists():
+                raise InputError(
+                    f"{self.path / name} is not from an earlier report, and would be overwritten. "
+                    "Move it away, or choose another folder."
+                )
+
+    def _write(self, name: str, content: bytes) -> None:
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(self.path / name) as draft:
+            draft.write_bytes(content)

@@ -1,0 +1,83 @@
+"""What a saved network does with the images that its workdir keeps. It needs no data set."""
+
+import functools
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+from flax import traverse_util
+
+from aspil_jax import metrics, regions
+from aspil_jax.data.images import LabelledImages
+from aspil_jax.evaluation import Embedder, Embedding, class_scores
+from aspil_jax.models.channels import Tree
+from aspil_jax.models.layers import Mode
+from aspil_jax.models.network import Architecture, Network
+from aspil_jax.models.slm import MASKS
+from aspil_jax.models.variables import channel_layout
+from aspil_jax.workdir import Workdir
+
+_IMAGES_PER_MASK = 32
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _mean_masks(architecture: Architecture, variables: Tree, images: jax.Array) -> Tree:
+    _, sown = Network(architecture).apply(variables, images, Mode(), mutable=MASKS)
+    return {path[-1]: mask.mean(0) for path, (mask,) in traverse_util.flatten_dict(sown).items()}
+
+
+class Inspection:
+    def __init__(self, folder: Workdir, task: int | None) -> None:
+        last = folder.snapshot()
+        self.snapshot = snapshot = last if task is None else folder.snapshot(task)
+        self.class_names: list[str] = snapshot.results["class_names"]
+        self.task_ends = np.cumsum(snapshot.task_sizes)
+        self.images, self.images_are = snapshot.memory, "exemplars"
+        if last.archive and len(last.archive.held_out.labels):
+            self.images = last.archive.held_out.of_classes(0, len(self.class_names))
+            self.images_are = "held-out images"
+        self._layout = channel_layout(Network(snapshot.architecture))
+
+    @functools.cached_property
+    def embedding(self) -> Embedding:
+        return Embedder(self.snapshot.architecture, self.snapshot.variables)(self.images.images)
+
+    @functools.cached_property
+    def confusion(self) -> np.ndarray | None:
+        """Of the whole test set; of the kept images if an older release saved the snapshot."""
+        if self.snapshot.confusion is not None or self.images_are == "exemplars":
+            return self.snapshot.confusion
+        features, logits, _ = self.embedding
+        classes = len(self.class_names)
+        predicted = class_scores(features, logits, classes, self.snapshot.class_means).argmax(1)
+        return metrics.confusion(predicted, self.images.labels, classes)
+
+    def principal_components(self) -> np.ndarray:
+        """[images, 2]"""
+        centred = self.embedding.features - self.embedding.features.mean(0)
+        return centred @ np.linalg.svd(centred, full_matrices=False).Vh[:2].T
+
+    def masks_by_task(self) -> dict[int, dict[str, np.ndarray]]:
+        """For each SLM level, [height, width, live channels] means over a task's images."""
+        architecture, variables = self.snapshot.architecture, self.snapshot.variables
+        live, masks = regions.live_channels(variables, self._layout), {}
+        for task, images in self._images_by_task():
+            chosen = np.resize(np.argsort(images.places_in_class(), stable=True), _IMAGES_PER_MASK)
+            means = jax.device_get(_mean_masks(architecture, variables, images.images[chosen]))
+            masks[task] = {space: mean[..., live[space]] for space, mean in means.items()}
+        return masks
+
+    def _images_by_task(self) -> Iterator[tuple[int, LabelledImages]]:
+        for task, size in enumerate(self.snapshot.task_sizes, 1):
+            end = self.task_ends[task - 1]
+            if len((images := self.images.of_classes(end - size, end)).labels):
+                yield task, images
+
+    def gammas(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every |γ|, and whether its channel is old."""
+        by_space = regions.gammas_by_space(
+            self.snapshot.variables["params"], self._layout["params"]
+        )
+        pairs = [(g, self.snapshot.regions[space]) for space, gs in by_space.items() for g in gs]
+        values, is_old = map(np.concatenate, zip(*pairs, strict=True))
+        return np.abs(values), is_old

@@ -1,0 +1,34 @@
+"""The figures that a table or a chart may take from a run's results."""
+
+from collections.abc import Callable
+
+from aspil_jax.metrics import average_accuracy
+from aspil_jax.report.runs import Group, Results
+from aspil_jax.report.tables import Spread
+
+
+def new_accuracy(results: Results) -> list[float | None]:
+    return [row[-1] for row in results["accuracy_matrix"]]
+
+
+def square_matrix(results: Results) -> list[list[float | None]]:
+    rows = results["accuracy_matrix"]
+    return [row + [None] * (len(rows) - len(row)) for row in rows]
+
+
+MEASURES: dict[str, Callable[[Results], float | None]] = {
+    "Average": lambda results: results["average_accuracy"],
+    "Last": lambda results: results["final_accuracy"],
+    "Forgetting": lambda results: results["forgetting"],
+    "Old classes": lambda results: average_accuracy(results["old_accuracy"]),
+    "New classes": lambda results: average_accuracy(new_accuracy(results)[1:]),
+    "First task": lambda results: results["accuracy_matrix"][-1][0],
+    "Last, head": lambda results: results.get("head_accuracy", [None])[-1],
+    "Last, nearest mean": lambda results: results.get("nearest_mean_accuracy", [None])[-1],
+    "Minutes": lambda results: sum(sum(task.values()) for task in results["seconds"]) / 60,
+    "Million parameters": lambda results: results["parameters"][-1] / 1e6,
+}
+
+
+def measured(group: Group, measure: str) -> Spread | None:
+    return Spread.of(group.values(MEASURES[measure]))

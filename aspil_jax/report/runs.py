@@ -1,0 +1,131 @@
+"""Finds saved runs, and groups those that differ only in seed."""
+
+import dataclasses
+import functools
+import json
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from aspil_jax.config.fields import affects_results
+from aspil_jax.config.values import flatten
+from aspil_jax.errors import InputError, brief
+from aspil_jax.workdir import CONFIG_FILE, RESULTS_FILE, Workdir
+
+Results = dict[str, Any]
+
+_BY_TASK = ("accuracy", "old_accuracy", "accuracy_matrix", "parameters", "seconds")
+_OVERALL = ("class_names", "scored_on", "average_accuracy", "final_accuracy", "forgetting")
+_SEED_IN_NAME = re.compile(r"(^|[-_/ .])(seed|s)?[-_=]?\d*$")
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    folder: Workdir
+    seed: int
+    settings: dict[str, Any]  # the other fields that affect its results
+    results: Results
+
+    @classmethod
+    def read(cls, path: Path) -> "Run":
+        folder = Workdir(path)
+        values = flatten(folder.stored_config())
+        values = flatten(json.loads((path / CONFIG_FILE).read_bytes())) | values  # a plugin's too
+        try:
+            results = json.loads((path / RESULTS_FILE).read_bytes())
+            tasks = {len(results[key]) for key in (*_BY_TASK, "task_sizes")}
+            if len(tasks) > 1 or not all(key in results for key in (*_OVERALL, "environment")):
+                raise ValueError("some of its entries are missing")
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            raise InputError(
+                f"Cannot read {path / RESULTS_FILE} as a run's results ({brief(error)}). The "
+                "command that trained the run writes it again."
+            ) from error
+        seed, method = values.pop("seed"), values["method"]
+        settings = {name: value for name, value in values.items() if affects_results(name, method)}
+        return cls(folder, seed, settings, results)
+
+    @functools.cached_property
+    def images(self) -> int | None:
+        """A checksum of all that it was trained and scored on, if a snapshot can tell."""
+        try:
+            archive = self.folder.snapshot().archive
+        except InputError:
+            return None
+        return zlib.crc32(np.sort(archive.digests).data) if archive else None
+
+    def repeats(self, other: "Run") -> bool:
+        return (
+            self.seed != other.seed
+            and self.settings == other.settings
+            and all(self.results[k] == other.results[k] for k in ("class_names", "task_sizes"))
+            and len({self.images, other.images} - {None}) < 2
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """Runs that differ only in seed."""
+
+    name: str
+    runs: Sequence[Run]
+
+    @property
+    def first(self) -> Run:
+        return self.runs[0]
+
+    @property
+    def classes(self) -> np.ndarray:
+        """How many it knew after each task."""
+        return np.cumsum(self.first.results["task_sizes"])
+
+    def values(self, measure: Callable[[Results], Any]) -> np.ma.MaskedArray:
+        """One row for each seed, masked where there was nothing to score."""
+        return np.ma.masked_invalid(np.array([measure(run.results) for run in self.runs], float))
+
+
+def find_groups(paths: Iterable[Path]) -> list[Group]:
+    """Each path is a workdir, or a folder with workdirs anywhere under it."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if not (inside := list(_workdirs(path))):
+            problem = "holds no run with a finished task" if path.is_dir() else "is not a folder"
+            raise InputError(f"{path} {problem}. Give a workdir, or a folder of workdirs.")
+        found |= {workdir.resolve(): Path(os.path.abspath(workdir)) for workdir in inside}
+    grouped: list[list[Run]] = []
+    for run in map(Run.read, found.values()):
+        if like := next((runs for runs in grouped if all(map(run.repeats, runs))), None):
+            like.append(run)
+        else:
+            grouped.append([run])
+    root = Path(os.path.commonpath([path.parent for path in found.values()]))
+    names = [_shared_name(runs, root) for runs in grouped]
+    return [
+        Group(name if names.count(name) == 1 else _relative(runs[0], root), runs)
+        for name, runs in zip(names, grouped, strict=True)
+    ]
+
+
+def _workdirs(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    if (path / RESULTS_FILE).is_file() and (path / CONFIG_FILE).is_file():
+        yield path
+    elif path.resolve() not in above:  # a link may lead back up
+        for inner in sorted(path.glob("[!.]*/")):
+            yield from _workdirs(inner, (*above, path.resolve()))
+
+
+def _relative(run: Run, root: Path) -> str:
+    return run.folder.path.relative_to(root).as_posix()
+
+
+def _shared_name(runs: Sequence[Run], root: Path) -> str:
+    """What the folders' names have in common, without the seed."""
+    name = os.path.commonprefix([_relative(run, root) for run in runs])
+    if len(runs) > 1 or name.endswith(f"/seed-{runs[0].seed}"):
+        name = _SEED_IN_NAME.sub("", name)
+    return name or runs[0].settings["method"]

@@ -1,0 +1,108 @@
+"""Trains a sweep's runs, and sets their figures beside the paper's."""
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ml_collections import ConfigDict
+
+from aspil_jax.config.values import differences, flatten, resolve, with_overrides
+from aspil_jax.errors import InputError, TimeLimitError, TrainingDivergedError
+from aspil_jax.experiment.run import train
+from aspil_jax.methods import declare_method
+from aspil_jax.report.measures import measured
+from aspil_jax.report.runs import Group, Run
+from aspil_jax.report.tables import Cell, Spread, Table
+from aspil_jax.sweeps.catalogue import Row, Sweep
+from aspil_jax.terminal import note
+from aspil_jax.workdir import RESULTS_FILE, Workdir
+
+
+class Job(NamedTuple):
+    row: str
+    config: ConfigDict
+    workdir: Path
+
+    def finished_run(self) -> Run | None:
+        if not (self.workdir / RESULTS_FILE).exists():
+            return None
+        run = Run.read(self.workdir)
+        return run if len(run.results["task_sizes"]) == len(self.config.data.task_sizes) else None
+
+
+def plan_jobs(
+    sweep: Sweep, size: str, seeds: Sequence[int], overrides: Mapping[str, str], root: Path
+) -> list[Job]:
+    """Seed by seed, so that a sweep cut short has a figure for as many rows as it can."""
+    varied = {"seed", *(field for row in sweep.rows for field in row.changes or ())}
+    if len({row.protocol.name for row in sweep.rows}) > 1:
+        varied.add("data.task_sizes")
+    if taken := sorted(varied & overrides.keys()):
+        raise InputError(f"This sweep sets {taken[0]} itself. Choose runs with --only and --seeds.")
+    rows = [row for row in sweep.rows if row.changes is not None]
+    jobs = [_job(row, size, {**overrides, "seed": str(n)}, root) for n in seeds for row in rows]
+    for job in jobs:  # any refusal comes before the first run's hours
+        declare_method(job.config)
+        Workdir(job.workdir).require_fit_for(job.config)
+    return jobs
+
+
+def _job(row: Row, size: str, overrides: Mapping[str, str], root: Path) -> Job:
+    """The folder is named for what the row changes, so that sweeps share the runs that they can."""
+    base = resolve(with_overrides(row.protocol.config(size), overrides))
+    config = with_overrides(base, {name: str(value) for name, value in (row.changes or {}).items()})
+    values = flatten(config)
+    changed = [f"{n}={values[n]}" for n in differences(config, base, "", "") if n != "method"]
+    if row.tasks:
+        config.data.task_sizes = config.data.task_sizes[: row.tasks]
+        changed.append(f"tasks={row.tasks}")
+    name = "+".join([config.method, *changed])
+    return Job(row.name, config, root / row.protocol.name / name / f"seed-{config.seed}")
+
+
+def run_jobs(jobs: Sequence[Job], time_limit: float) -> None:
+    """A run that diverges does not keep the others from their turn."""
+    deadline, diverged = time.monotonic() + time_limit, []
+    for number, job in enumerate(jobs, 1):
+        if job.finished_run():
+            continue
+        note(f"Run {number} of {len(jobs)}: {job.row}, seed {job.config.seed}, in {job.workdir}")
+        try:
+            train(job.config, job.workdir, time_limit=max(deadline - time.monotonic(), 0))
+        except TrainingDivergedError as error:
+            note(f"warning: {error}")
+            diverged.append(f"{job.row} with seed {job.config.seed}")
+        if time.monotonic() > deadline and not all(later.finished_run() for later in jobs[number:]):
+            raise TimeLimitError("Stopped at the time limit. The same command resumes.")
+    if diverged:
+        raise TrainingDivergedError(f"These runs diverged: {'; '.join(diverged)}.")
+
+
+def only(jobs: Sequence[Job], rows: Collection[str]) -> list[Job]:
+    names = list(dict.fromkeys(job.row for job in jobs))
+    if unknown := [name for name in rows if name not in names]:
+        raise InputError(f"This sweep has no run {unknown[0]!r}; choose from {', '.join(names)}.")
+    return [job for job in jobs if job.row in rows]
+
+
+def finished_groups(jobs: Sequence[Job]) -> list[Group]:
+    runs: dict[str, list[Run]] = {job.row: [] for job in jobs}
+    for job in jobs:
+        runs[job.row] += filter(None, [job.finished_run()])
+    return [Group(name, finished) for name, finished in runs.items() if finished]
+
+
+def beside_the_paper(sweep: Sweep, size: str, groups: Sequence[Group]) -> Table:
+    ours, printed = {g.name: g for g in groups}, max(len(row.paper) for row in sweep.rows)
+    rows: list[list[Cell]] = []
+    for row in sweep.rows:
+        group = ours.get(row.name)
+        seeds = str(len(group.runs)) if group else "absent" if row.changes is None else "not run"
+        figures = [measured(group, name) if group else None for name in sweep.measures]
+        paper = [Spread(value) for value in row.paper]
+        rows.append([row.name, seeds, *figures, *paper, *[None] * (printed - len(paper))])
+    theirs = [f"Paper's {name.lower()}" for name in sweep.measures[:printed]]
+    caveat = "; the paper's figures are for the full one" if size != "full" and printed else ""
+    title = f"{sweep.title} ({size} protocol{caveat})"
+    return Table("paper", title, ["Run", "Seeds", *sweep.measures, *theirs], rows)

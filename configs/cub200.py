@@ -1,0 +1,21 @@
+"""The paper's figure 16(c): CUB-200-2011 in 20 tasks of 10 classes at 224x224, from scratch.
+
+    python -m aspil_jax.main --config=configs/cub200.py
+
+It needs a GPU. Its reader is tested on a small tree; it has not run on the real images.
+"""
+
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+import aspil_jax
+
+
+def get_config() -> ConfigDict:
+    config = aspil_jax.load_config(Path(__file__).with_name("cifar100.py"))
+    config.data.name = "cub200"
+    config.data.task_sizes = (10,) * 20
+    config.data.image_size = 224
+    config.model.stem = "imagenet"
+    return config
