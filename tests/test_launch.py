@@ -9,6 +9,8 @@ import pytest
 from fake_cifar import write_binary
 from tiny import ROOT, output_of, python
 
+from aspil_jax.sweeps.catalogue import all_sweeps
+
 
 def test_reproduce_works_in_slices_without_tfds(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
@@ -53,7 +55,8 @@ if sys.argv[1] != "-m":
 flags = dict(word.split("=", 1) for word in sys.argv[3:] if "=" in word)
 with open("calls", "a") as calls:
     gpu = os.getenv("CUDA_VISIBLE_DEVICES")
-    print(json.dumps({"module": sys.argv[2], "gpu": gpu, **flags}), file=calls)
+    call = {"module": sys.argv[2], "gpu": gpu, "words": sys.argv[3:5], **flags}
+    print(json.dumps(call), file=calls)
 if "--config.seed" in flags:
     while len(open("calls").readlines()) < 2:  # until the other GPU is busy too
         time.sleep(0.01)
@@ -61,7 +64,8 @@ if "--config.seed" in flags:
     pathlib.Path(flags["--workdir"]).mkdir()
     pathlib.Path(flags["--workdir"], "results.json").write_text(
         json.dumps({**results, "forgetting": None}))
-sys.exit(int(os.getenv(f"STATUS_OF_{sys.argv[2][:5]}", 0)))
+program = "sweep" if sys.argv[3] == "sweep" else sys.argv[2][:5]
+sys.exit(int(os.getenv(f"STATUS_OF_{program}", 0)))
 """
 
 
@@ -97,6 +101,32 @@ def test_reproduce_runs_the_benchmark_first_and_trains_even_if_it_fails(tmp_path
         "benchmarks",
         "aspil",
     ]
+
+
+def test_reproduce_has_every_sweep_and_only_a_named_one_must_have_its_data(tmp_path):
+    result, calls = launch(tmp_path, "reproduce.sh", "--seeds=1,2", STATUS_OF_sweep="2")
+    assert result.returncode == 0
+    assert "Left out sweep:table2" in result.stderr
+    sweeps = {call["words"][1]: call["--seeds"] for call in calls if call["words"][0] == "sweep"}
+    assert sweeps == dict.fromkeys(all_sweeps(), "1,2")
+    assert launch(tmp_path, "reproduce.sh", "sweep:table2", STATUS_OF_sweep="2")[0].returncode == 2
+
+
+def test_reproduce_keeps_the_results_of_a_sweep_that_is_cut_short(tmp_path):
+    for method, done in (("er", [5, 5]), ("wa", [5])):
+        folder = tmp_path / f"my runs/sweeps/full/cifar100/{method}/seed-0"
+        folder.mkdir(parents=True)
+        environment = {"devices": ["NVIDIA H100"], "device_count": 1}
+        results = {"task_sizes": done, "environment": environment}
+        (folder / "results.json").write_text(json.dumps(results))
+        (folder / "config.json").write_text(json.dumps({"data": {"task_sizes": [5, 5]}}))
+    arguments = "sweep:table1", "sweep:table8", "--workdir=my runs"
+    result, calls = launch(tmp_path, "reproduce.sh", *arguments, STATUS_OF_sweep="3")
+    assert (result.returncode, len(calls)) == (3, 1)
+    assert {file.name for file in (tmp_path / "my runs/results").iterdir()} == {
+        f"full-cifar100-{method}-seed-0.NVIDIA-H100-x1{kind}.json"
+        for method, kind in (("er", ""), ("er", ".config"), ("wa", ".partial"), ("wa", ".config"))
+    }
 
 
 def test_seeds_share_out_the_gpus_and_are_summed_up(tmp_path):

@@ -37,7 +37,8 @@ class Masking(NamedTuple):
             return y.values
         assert y.space is not None
         mask = SelfLearningMask(y.values.shape[-1], y.space, self.context, name=name)
-        return (y.values * mask(source)).astype(y.values.dtype)
+        rows, columns = (-(-source.values.shape[axis] // y.values.shape[axis]) for axis in (1, 2))
+        return (y.values * mask(source)[:, ::rows, ::columns]).astype(y.values.dtype)  # y's stride
 
 
 class Backbone(nn.Module):

@@ -45,7 +45,8 @@ def _features(inspection: Inspection) -> Picture:
     is_new = inspection.images.labels >= sum(inspection.snapshot.task_sizes[:-1])
     for name, chosen, colour in (("old", ~is_new, OLD_COLOUR), ("new", is_new, NEW_COLOUR)):
         if chosen.any():
-            axes.scatter(*points[chosen].T, 9, colour, label=f"{name} classes", rasterized=True)
+            x, y = points[chosen].T
+            axes.scatter(x, y, s=9, c=colour, label=f"{name} classes", rasterized=True)
     axes.set(xlabel="First principal component", ylabel="Second principal component")
     axes.legend()
     caption = f"The features of {len(points):,} {inspection.images_are} (figure 15)."
@@ -81,7 +82,7 @@ def _masks(inspection: Inspection, masks: dict[int, dict[str, np.ndarray]]) -> P
     levels = sorted(masks[tasks[0]])
     mapped, mapped_tasks = levels[:2][-1], tasks[-_MOST_MAPS:]  # the paper shows the second level
     figure = canvas(9, 4.4)
-    top, bottom = figure.subfigures(2)
+    top, bottom = figure.subfigures(2, squeeze=False)[:, 0]
     maps = top.subplots(1, len(mapped_tasks), squeeze=False)[0]
     for axes, task in zip(maps, mapped_tasks, strict=True):
         image = axes.imshow(masks[task][mapped].mean(-1), vmin=0, vmax=1)

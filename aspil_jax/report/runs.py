@@ -125,7 +125,8 @@ def _relative(run: Run, root: Path) -> str:
 
 def _shared_name(runs: Sequence[Run], root: Path) -> str:
     """What the folders' names have in common, without the seed."""
-    name = os.path.commonprefix([_relative(run, root) for run in runs])
+    paths = [_relative(run, root) for run in runs]
+    name = os.path.commonprefix(paths)  # noqa: RUF071 - by letter, as in run-1 and run-2
     if len(runs) > 1 or name.endswith(f"/seed-{runs[0].seed}"):
         name = _SEED_IN_NAME.sub("", name)
     return name or runs[0].settings["method"]

@@ -1,0 +1,68 @@
+"""Runs the examples of docs/extending.md, in a process of their own."""
+
+import json
+import re
+import shlex
+
+import numpy as np
+import pytest
+from tiny import ROOT, output_of, python, tiny_config
+
+import aspil_jax
+from aspil_jax import extend
+from aspil_jax.data.tasks import DATASETS, load_curriculum
+
+PAGE = (ROOT / "docs/extending.md").read_text()
+RUN_EACH = """
+import json, sys
+from aspil_jax.main import main
+for words in json.loads(sys.argv[1]):
+    assert main(words) == 0, words
+"""
+
+
+def blocks(language):
+    return "\n\n".join(re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL))
+
+
+def test_the_examples_learn_and_their_workdirs_say_what_they_need(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text(blocks("python"))
+    commands = [shlex.split(line)[1:] for line in blocks("sh").replace("\\\n", "").splitlines()]
+    output_of(python("-c", RUN_EACH, json.dumps(commands)))
+    for method in ("matching", "aspil"):
+        results = json.loads((tmp_path / "runs" / method / "results.json").read_text())
+        assert sorted(results["class_names"]) == ["bottom", "lower", "top", "upper"]
+        assert results["final_accuracy"] > 90
+    events = next(tmp_path.glob("runs/matching/tensorboard/*")).read_bytes()
+    assert b"logit_matching" in events
+
+    status, _, errors = cli("eval", "--workdir=runs/matching")
+    assert status == 2
+    assert "--plugin" in errors
+    status, table, errors = cli("report", "runs")
+    assert status == 0
+    assert "matching" in table
+    assert "matching has no figures of its network" in errors
+
+
+@pytest.mark.parametrize("name", ["aspil", "resnet18", "data", "my method"])
+def test_a_built_in_name_cannot_be_taken(name):
+    with pytest.raises(aspil_jax.InputError, match="Choose another"):
+        extend.add_method(name, lambda config: extend.one_stage(config, 0.1))
+
+
+@pytest.mark.parametrize(
+    ("images", "labels", "cause"),
+    [
+        (np.zeros((2, 8, 8, 3)), [0, 1], "uint8"),
+        (np.zeros((2, 3, 8, 8), np.uint8), [0, 1], "height, width, 3"),
+        (np.zeros((2, 8, 8, 3), np.uint8), [1, 2], "a place in its class_names"),
+    ],
+)
+def test_a_malformed_data_set_is_refused(images, labels, cause, monkeypatch):
+    split = extend.LabelledImages(images, np.array(labels))
+    monkeypatch.setitem(DATASETS, "malformed", None)  # so that it is removed afterwards
+    extend.add_dataset("malformed", lambda _: extend.Dataset(split, split, ("a", "b")))
+    with pytest.raises(aspil_jax.InputError, match=cause):
+        load_curriculum(tiny_config(data__name="malformed", data__task_sizes="(2,)").data)

@@ -1,0 +1,117 @@
+import json
+
+import pytest
+from lessons import files_of
+from tiny import ROOT
+
+from aspil_jax.config.values import flatten
+from aspil_jax.errors import TrainingDivergedError
+from aspil_jax.methods import METHODS, declare_method
+from aspil_jax.sweeps import run
+from aspil_jax.sweeps.catalogue import all_sweeps
+from aspil_jax.sweeps.protocols import SIZES
+
+TINY = {
+    "data.name": "digits",
+    "data.task_sizes": "2,2",
+    "data.train_per_class": "30",
+    "memory.size": "20",
+    "model.backbone": "two_layers",
+    "model.width": "8",
+    "train.batch_size": "16",
+    "train.epochs": "4",
+}
+
+
+def jobs_of(name, root, size="full"):
+    return run.plan_jobs(all_sweeps()[name], size, [0], {}, root)
+
+
+@pytest.fixture
+def sweep(cli, tmp_path):
+    def command(name, *arguments, **changes):
+        flags = [f"--config.{field}={value}" for field, value in (TINY | changes).items()]
+        return cli("sweep", name, "--protocol=reduced", f"--workdir={tmp_path}", *flags, *arguments)
+
+    return command
+
+
+def row_of(table, name):
+    return next(line.split()[1:] for line in table.splitlines() if line.split()[0] == name)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_rows_differ_and_sweeps_share_a_folder_only_for_the_same_run(size, tmp_path):
+    configs, manual = {}, (ROOT / "docs/sweeps.md").read_text(encoding="utf-8")
+    for name in all_sweeps():
+        assert f"`{name}`" in manual
+        jobs = jobs_of(name, tmp_path, size)
+        assert len({job.workdir for job in jobs}) == len({job.row for job in jobs}) == len(jobs)
+        for job in jobs:
+            assert configs.setdefault(job.workdir, flatten(job.config)) == flatten(job.config)
+    whole = [jobs_of(name, tmp_path, size)[0].workdir for name in ("table1", "table8")]
+    assert whole == [tmp_path / "cifar100/aspil/seed-0"] * 2
+    assert [job.row for job in jobs_of("table1", tmp_path, size)] == list(METHODS)
+
+
+def test_table_8_leaves_out_what_its_rows_name_and_keeps_the_budget(tmp_path):
+    jobs = jobs_of("table8", tmp_path)
+    assert len(jobs) == 11
+    for job in jobs:
+        method = declare_method(job.config)
+        stages = {stage.name: stage for stage in method.later_tasks}
+        assert {
+            "isolation": "isolate" in stages,
+            "slm": method.architecture.slm,
+            "gbf": method.architecture.gbf or stages["integrate"].auxiliary,
+            "margin": any(term.name == "margin" for s in stages.values() for term in s.terms),
+        } == {part: f"no-{part}" not in job.row for part in ("isolation", "slm", "gbf", "margin")}
+        assert sum(s.epochs for s in stages.values() if s.name != "fine-tune") == 200
+
+
+def test_a_sweep_resumes_and_prints_our_figures_beside_the_papers(sweep, tmp_path):
+    arguments = "table1", "--only=er", "--seeds=0,1"
+    status, table, _ = sweep(*arguments, "--time_limit=0")
+    assert (status, row_of(table, "er")) == (3, ["not", "run", "48.66", "31.78"])
+    assert list(tmp_path.glob("reduced/cifar100/er/seed-0/checkpoints/rolling/*"))
+
+    status, table, _ = sweep(*arguments)
+    files = sorted(tmp_path.glob("reduced/cifar100/er/seed-*/results.json"))
+    one, two = (json.loads(file.read_text())["average_accuracy"] for file in files)
+    mean, deviation = f"{(one + two) / 2:.2f}", f"{abs(one - two) / 2**0.5:.2f}"
+    assert (status, row_of(table, "er")[:4]) == (0, ["2", mean, "±", deviation])
+    assert row_of(table, "abd") == ["absent", "54.44", "33.20"]
+    assert mean in (tmp_path / "reduced/reports/table1/tables/paper.tex").read_text()
+
+    before = files_of(tmp_path / "reduced/cifar100")
+    status, _, errors = sweep(*arguments, **{"memory.size": "30"})
+    assert (status, "memory.size" in errors) == (2, True)
+    assert files_of(tmp_path / "reduced/cifar100") == before
+
+
+def test_a_run_that_diverges_does_not_stop_the_others(sweep, monkeypatch):
+    def diverge(config, *_, **__):
+        began.append(config.aspil.fusion)
+        raise TrainingDivergedError("not finite")
+
+    began = []
+    monkeypatch.setattr(run, "train", diverge)
+    status, _, errors = sweep("figureA1")
+    assert (status, began) == (1, ["linear", "sine", "cosine", "quadratic"])
+    assert "sine with seed 0" in errors
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["table12"], "table11"),
+        (["table8", "--seeds=1,01"], "different whole numbers"),
+        (["table8", "--only=slm"], "no-slm"),
+        (["table8", "--config.model.slm=false"], "sets model.slm itself"),
+        (["table8", "--config.seed=3"], "--seeds"),
+    ],
+)
+def test_a_bad_sweep_is_refused_before_any_run(sweep, tmp_path, arguments, cause):
+    status, _, errors = sweep(*arguments)
+    assert (status, cause in errors) == (2, True), errors
+    assert not list(tmp_path.iterdir())
