@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 import shutil
 import tempfile
@@ -7,11 +8,14 @@ import pytest
 # Set before JAX starts, and inherited by every subprocess. The networks here are tiny, so nearly
 # all the time is compilation: leave the machine code unoptimised, and share one cache.
 _CACHE = tempfile.mkdtemp(prefix="aspil-tests-")
+_XLA_FLAGS = "--xla_backend_optimization_level=0"
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it lacks
+    _XLA_FLAGS += " --xla_cpu_use_fusion_emitters=false"  # the older emitters take half the time
 os.environ.update(
     XDG_CACHE_HOME=_CACHE,
     JAX_PLATFORMS="cpu",
     JAX_NUM_CPU_DEVICES="1",
-    XLA_FLAGS="--xla_backend_optimization_level=0",
+    XLA_FLAGS=_XLA_FLAGS,
     HF_HUB_OFFLINE="1",
     no_proxy="127.0.0.1",
 )
