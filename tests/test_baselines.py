@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import shutil
 from math import e, log
 
 import chex
@@ -9,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from tiny import losses_at, state_after, tiny_config
+from tiny import losses_at, random_images, state_after, tiny_config
 
 import aspil_jax
 from aspil_jax.evaluation import Embedder
@@ -19,7 +20,7 @@ from aspil_jax.models.channels import Declaration
 from aspil_jax.training import loop
 from aspil_jax.training.batches import DeviceImages, StreamedImages
 from aspil_jax.training.stage import Outcome
-from aspil_jax.training.terms import Classes, Forward
+from aspil_jax.training.terms import Classes, CrossEntropy, Forward
 from aspil_jax.workdir import Workdir
 
 WITH_MEMORY = ("agem", "er", "e2e", "bic", "lucir", "scr", "split_and_bridge", "wa")
@@ -306,3 +307,25 @@ def test_a_batch_that_cannot_be_halved_is_refused():
 def test_no_method_but_scr_takes_the_projection_head():
     with pytest.raises(aspil_jax.InputError, match="head is 'projection'"):
         declare_method(config_of("replay", replay__head="projection"))
+
+
+def test_two_terms_of_one_name_both_count(ran):
+    terms = [CrossEntropy(2.0), CrossEntropy(3.0, new_classes_only=True)]  # as a plugin may
+    both, first = (losses_at(*second_task(ran, "er", terms=t), 0) for t in (terms, terms[:1]))
+    second = both["cross_entropy"] - first["cross_entropy"]
+    assert 0 < second != pytest.approx(first["cross_entropy"])
+    assert both["total"] == pytest.approx(first["total"] + 3 * second)
+
+
+@pytest.mark.parametrize("method", ["wa", "bic", "split_and_bridge"])
+def test_a_task_with_no_new_class_still_reads_its_labels(method):
+    terms = declare_method(config_of(method)).later_tasks[-1].terms
+    assert [term.weight_for(forward(old=4, seen=4).classes) for term in terms] == [0.5, 0.5]
+
+
+def test_learn_refuses_a_known_class_to_a_method_that_would_ignore_its_label(ran, tmp_path):
+    folder, results = ran("lwf")
+    workdir, known = shutil.copytree(folder.path, tmp_path / "lwf"), results["class_names"][1]
+    with pytest.raises(aspil_jax.InputError, match=f"already knows '{known}'"):
+        aspil_jax.learn(workdir, random_images(6), [known, "new"] * 3)
+    assert aspil_jax.learn(workdir, random_images(6), ["new"] * 6).task == 4

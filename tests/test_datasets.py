@@ -69,6 +69,18 @@ def test_every_layout_of_mini_imagenet_gives_the_same_split(tmp_path, parts, lis
     assert_is_mini(tmp_path)
 
 
+@pytest.mark.parametrize("listed", [True, False])
+def test_no_part_is_passed_over_for_the_spelling_of_its_name(tmp_path, listed):
+    def part_of(number):
+        return ("validation", "Training", "TEST")[number // 12]
+
+    root = write_mini(tmp_path / "miniImageNet/mini_imagenet", part_of, listed)
+    assert_is_mini(tmp_path)
+    write(root / ("val.csv" if listed else "val/n00/1.png"), png(1))
+    with pytest.raises(InputError, match=r"has both val.* and validation"):
+        mini_imagenet.load(tmp_path, 8)
+
+
 @pytest.mark.parametrize(
     "saved",
     [

@@ -1,5 +1,6 @@
 """Runs the examples of docs/extending.md, in a process of their own."""
 
+import dataclasses
 import json
 import re
 import shlex
@@ -50,6 +51,19 @@ def test_the_examples_learn_and_their_workdirs_say_what_they_need(tmp_path, monk
 def test_a_built_in_name_cannot_be_taken(name):
     with pytest.raises(aspil_jax.InputError, match="Choose another"):
         extend.add_method(name, lambda config: extend.one_stage(config, 0.1))
+
+
+def test_a_method_that_cannot_work_is_refused_as_it_is_declared():
+    config = tiny_config()
+    for options, cause in [
+        ({"terms": ()}, "needs a loss term"),
+        ({"steer": max}, "half_exemplars"),
+        ({"first_terms": (extend.Distillation(),)}, "no teacher"),
+    ]:
+        with pytest.raises(aspil_jax.InputError, match=cause):
+            extend.one_stage(config, 0.1, **options)
+    with pytest.raises(aspil_jax.InputError, match="needs a memory_size"):
+        dataclasses.replace(extend.one_stage(config, 0.1), nearest_mean=True, memory_size=None)
 
 
 @pytest.mark.parametrize(

@@ -134,6 +134,22 @@ def test_seeds_become_a_mean_and_a_band(variant, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("folders", "name"),
+    [
+        (["mine/seed-0"], "mine"),
+        (["run-7"], "run-7"),
+        (["mine-seed1", "mine-seed10"], "mine"),
+        (["resnet18_1", "resnet18_12"], "resnet18"),
+        (["mine_first", "mine_fixed"], "mine"),
+        (["monday", "march"], "replay"),
+    ],
+)
+def test_seeds_are_named_for_the_whole_words_that_their_folders_share(variant, folders, name):
+    (group,) = find_groups([variant(folder, {"seed": n}) for n, folder in enumerate(folders)])
+    assert group.name == name
+
+
+@pytest.mark.parametrize(
     ("fields", "results", "warning"),
     [
         (

@@ -96,9 +96,11 @@ def test_a_run_that_diverges_does_not_stop_the_others(sweep, monkeypatch):
 
     began = []
     monkeypatch.setattr(run, "train", diverge)
-    status, _, errors = sweep("figureA1")
+    status, table, errors = sweep("figureA1")
     assert (status, began) == (1, ["linear", "sine", "cosine", "quadratic"])
     assert "sine with seed 0" in errors
+    assert row_of(table, "sine") == ["diverged"]
+    assert "reduced protocol with data.name=digits" in table
 
 
 @pytest.mark.parametrize(
@@ -108,6 +110,7 @@ def test_a_run_that_diverges_does_not_stop_the_others(sweep, monkeypatch):
         (["table8", "--seeds=1,01"], "different whole numbers"),
         (["table8", "--only=slm"], "no-slm"),
         (["table8", "--config.model.slm=false"], "sets model.slm itself"),
+        (["table8", "--config.method=er"], "sets method itself"),
         (["table8", "--config.seed=3"], "--seeds"),
     ],
 )

@@ -67,6 +67,12 @@ def test_an_explicit_order_is_given_by_name_or_by_number(order):
     assert len(tasks.train.labels) == 18
 
 
+def test_classes_that_are_named_by_numbers_are_ordered_by_those_names():
+    images = LabelledImages(np.zeros((3, 8, 8, 3), np.uint8), np.arange(3))
+    data = tiny_config(data__class_order="2,1", data__task_sizes="1,1").data
+    assert divide(Dataset(images, images, ("1", "10", "2")), data).class_names == ("2", "1")
+
+
 @pytest.mark.parametrize(
     ("order", "message"),
     [

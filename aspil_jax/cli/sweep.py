@@ -8,13 +8,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from aspil_jax.cli.arguments import Parser
-from aspil_jax.errors import TimeLimitError, TrainingDivergedError, require_choice
+from aspil_jax.errors import require_choice
 from aspil_jax.report.compose import write_report
 from aspil_jax.report.folder import ReportFolder
 from aspil_jax.report.tables import as_text
 from aspil_jax.sweeps.catalogue import all_sweeps
 from aspil_jax.sweeps.protocols import SIZES
-from aspil_jax.sweeps.run import beside_the_paper, finished_groups, only, plan_jobs, run_jobs
+from aspil_jax.sweeps.run import (
+    beside_the_paper,
+    finished_groups,
+    only,
+    plan_jobs,
+    run_jobs,
+    title_of,
+)
 
 
 def run(argv: Sequence[str]) -> None:
@@ -40,18 +47,14 @@ def run(argv: Sequence[str]) -> None:
     sweep, root = sweeps[flags.name], Path(flags.workdir).expanduser() / flags.protocol
     out = ReportFolder(root / "reports" / flags.name)
     jobs = plan_jobs(sweep, flags.protocol, list(map(int, seeds)), overrides, root)
-    stop = None
-    try:
-        run_jobs(jobs if flags.only is None else only(jobs, _items(flags.only)), flags.time_limit)
-    except (TimeLimitError, TrainingDivergedError) as error:
-        stop = error
-    groups = finished_groups(jobs)
-    table = beside_the_paper(sweep, flags.protocol, groups)
+    chosen = jobs if flags.only is None else only(jobs, _items(flags.only))
+    ending = run_jobs(chosen, flags.time_limit)
+    groups, title = finished_groups(jobs), title_of(sweep, flags.protocol, overrides)
+    table = beside_the_paper(sweep, title, groups, ending.diverged)
     print(as_text(table), flush=True)
-    if groups and not isinstance(stop, TimeLimitError):
+    if groups and not ending.out_of_time:
         write_report(groups, out, lead=table)
-    if stop:
-        raise stop
+    ending.raise_unless_complete()
 
 
 def _items(text: str) -> list[str]:

@@ -13,14 +13,14 @@ from aspil_jax.data.images import Dataset
 from aspil_jax.data.text_lists import lines_of, require_none_missing
 from aspil_jax.errors import InputError
 
-_PARTS = ("train", "test", "val")  # after the first, by preference for scoring
+# Each part's usual names. After the first, they are in order of preference for scoring.
+_PARTS = {"train": "train(ing)?", "test": "test(ing)?", "val": "val(id|idation)?"}
 _TEST_SHARE = 1 / 6  # 100 of a class's 600
 
 
 def load(location: Path, size: int) -> Dataset:
     """Classes are numbered in the order of their names, which are usually WordNet ids."""
-    own = (path for path in location.glob("*/") if re.fullmatch("(?i)mini.?imagenet", path.name))
-    root = min(own, default=location)
+    root = _innermost(location)
     parts = _listed_parts(root) or _folder_parts(root)
     classes = [{name for _, name in files} for files in parts.values()]
     names = sorted(set().union(*classes))
@@ -46,8 +46,25 @@ def load(location: Path, size: int) -> Dataset:
     return Dataset(train, test, tuple(names), "test" if scored == "test" else "validation")
 
 
+def _innermost(folder: Path) -> Path:
+    """Unpacking an archive into a folder of its name nests two."""
+    own = [path for path in folder.glob("*/") if re.fullmatch("(?i)mini.?imagenet", path.name)]
+    return _innermost(min(own)) if own else folder
+
+
+def _named_parts(folder: Path, suffix: str = "") -> dict[str, Path]:
+    entries, found = sorted(folder.glob("*" if suffix else "*/")), {}
+    for part, pattern in _PARTS.items():
+        match [path for path in entries if re.fullmatch(pattern + suffix, path.name.lower())]:
+            case [only]:
+                found[part] = only
+            case [one, other, *_]:
+                raise InputError(f"{folder} has both {one.name} and {other.name}. Keep one.")
+    return found
+
+
 def _folder_parts(root: Path) -> dict[str, folders.ClassFiles]:
-    present = {part: root / part for part in _PARTS if (root / part).is_dir()}
+    present = _named_parts(root)
     whole = root / "images" if (root / "images").is_dir() else root
     try:
         return {
@@ -63,12 +80,11 @@ def _folder_parts(root: Path) -> dict[str, folders.ClassFiles]:
 
 
 def _listed_parts(root: Path) -> dict[str, folders.ClassFiles]:
-    folder = root if any(root.glob("*.csv")) else root / "split"
-    lists = {part: file for part in _PARTS if (file := folder / f"{part}.csv").is_file()}
+    lists = _named_parts(root, r"\.csv") or _named_parts(root / "split", r"\.csv")
     parts = {part: _listed_files(file, root / "images") for part, file in lists.items()}
     for file, count in Counter(f for files in parts.values() for f, _ in files).most_common(1):
         if count > 1:
-            raise InputError(f"The lists in {folder} name {file.name} {count} times. Keep one.")
+            raise InputError(f"The lists in {root} name {file.name} {count} times. Keep one.")
     return parts
 
 

@@ -111,8 +111,11 @@ def divide(dataset: Dataset, data: ConfigDict) -> Curriculum:
 def _class_order(names: Sequence[str], data: ConfigDict) -> Sequence[int]:
     if not data.class_order:
         return np.random.RandomState(data.order_seed).permutation(len(names)).tolist()
+    given = list(data.class_order)
+    if set(map(str, given)) <= set(names):  # classes named 1, 2 and 10 are meant by their names
+        given = list(map(str, given))
     label_of = {key: label for label, name in enumerate(names) for key in (name, label)}
-    given = [c if isinstance(c, int) else folders.class_name(c) for c in data.class_order]
+    given = [c if isinstance(c, int) else folders.class_name(c) for c in given]
     for entry, count in collections.Counter(given).items():
         if entry not in label_of:
             close = difflib.get_close_matches(entry, names, 1) if isinstance(entry, str) else []

@@ -86,6 +86,7 @@ def add_task(
             return previous
         plan = make_plan(config, _one_more_task(own, previous, config.data), previous)
         del own  # a second copy of every image
+        _require_usable_labels(plan)
         if not exists:
             held.enter_context(folder.writing())
             if _saved_model(folder):
@@ -160,6 +161,16 @@ def _one_more_task(own: OwnImages, previous: TaskSnapshot | None, data: ConfigDi
         first_task=len(sizes),
         archive=archive,
     )
+
+
+def _require_usable_labels(plan: Plan) -> None:
+    curriculum = plan.curriculum
+    first = curriculum.train.labels.min()
+    if first < curriculum.classes_after(plan.tasks[0] - 1) and not plan.method.learns_known_classes:
+        raise InputError(
+            f"{plan.config.method} learns only new classes, and the model already knows "
+            f"{curriculum.class_names[first]!r}. Leave out the known classes' new images."
+        )
 
 
 def _announcement(plan: Plan, folder: Workdir) -> str:

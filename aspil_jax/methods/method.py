@@ -6,7 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from aspil_jax.errors import require_choice
+from aspil_jax.errors import InputError, require_choice
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.head import HEADS
 from aspil_jax.models.network import Architecture
@@ -26,6 +26,18 @@ class Method:
     keeps_all_data: bool = False  # replays every earlier image instead: an upper bound
     nearest_mean: bool = False  # classifies by the exemplars' class means, not by the head
     take_notes: Callable[[Outcome], Tree] | None = None  # arrays for the next task's terms
+
+    def __post_init__(self) -> None:
+        if any(stage.reads_teacher and not stage.own_teacher for stage in self.first_task):
+            raise InputError("The first task has no teacher, so none of its terms may read one.")
+        if self.nearest_mean and self.memory_size is None:
+            raise InputError("nearest_mean needs a memory_size. With 0, only the means are kept.")
+
+    @property
+    def learns_known_classes(self) -> bool:
+        """Whether a later task makes use of an old class's label."""
+        last_terms = self.later_tasks[-1].terms
+        return not any(isinstance(t, CrossEntropy) and t.new_classes_only for t in last_terms)
 
     def stages(self, task: int) -> tuple[Stage, ...]:
         return self.first_task if task == 1 else self.later_tasks

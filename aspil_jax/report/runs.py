@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import json
 import os
 import re
@@ -21,7 +22,8 @@ Results = dict[str, Any]
 
 _BY_TASK = ("accuracy", "old_accuracy", "accuracy_matrix", "parameters", "seconds")
 _OVERALL = ("class_names", "scored_on", "average_accuracy", "final_accuracy", "forgetting")
-_SEED_IN_NAME = re.compile(r"(^|[-_/ .])(seed|s)?[-_=]?\d*$")
+_BEFORE_A_WORD = re.compile(r"(?=[-_/ .+])|(?<=\D)(?=\d)")
+_SEED_IN_NAME = re.compile(r"(^|[-_/ .])(seed|s)?[-_=]?$")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,7 +105,7 @@ def find_groups(paths: Iterable[Path]) -> list[Group]:
             like.append(run)
         else:
             grouped.append([run])
-    root = Path(os.path.commonpath([path.parent for path in found.values()]))
+    root = Path(os.path.commonpath([_without_seed(path).parent for path in found.values()]))
     names = [_shared_name(runs, root) for runs in grouped]
     return [
         Group(name if names.count(name) == 1 else _relative(runs[0], root), runs)
@@ -123,10 +125,17 @@ def _relative(run: Run, root: Path) -> str:
     return run.folder.path.relative_to(root).as_posix()
 
 
+def _without_seed(workdir: Path) -> Path:
+    """A folder such as `seed-0` is named for the one that holds it."""
+    return workdir.parent if re.fullmatch(r"seed-\d+", workdir.name) else workdir
+
+
 def _shared_name(runs: Sequence[Run], root: Path) -> str:
-    """What the folders' names have in common, without the seed."""
-    paths = [_relative(run, root) for run in runs]
-    name = os.path.commonprefix(paths)  # noqa: RUF071 - by letter, as in run-1 and run-2
-    if len(runs) > 1 or name.endswith(f"/seed-{runs[0].seed}"):
-        name = _SEED_IN_NAME.sub("", name)
+    """The whole words that the folders' names start with, without the seed."""
+    paths = {_without_seed(run.folder.path).relative_to(root).as_posix() for run in runs}
+    if len(paths) == 1:
+        return paths.pop()
+    places = zip(*map(_BEFORE_A_WORD.split, paths), strict=False)
+    shared = itertools.takewhile(lambda words: len(set(words)) == 1, places)
+    name = _SEED_IN_NAME.sub("", "".join(words[0] for words in shared))
     return name or runs[0].settings["method"]

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
+from aspil_jax.config.fields import affects_results
 from aspil_jax.config.values import differences, flatten, resolve, with_overrides
 from aspil_jax.errors import InputError, TimeLimitError, TrainingDivergedError
 from aspil_jax.experiment.run import train
-from aspil_jax.methods import declare_method
+from aspil_jax.methods import METHODS, declare_method
 from aspil_jax.report.measures import measured
 from aspil_jax.report.runs import Group, Run
 from aspil_jax.report.tables import Cell, Spread, Table
@@ -35,7 +36,7 @@ def plan_jobs(
     sweep: Sweep, size: str, seeds: Sequence[int], overrides: Mapping[str, str], root: Path
 ) -> list[Job]:
     """Seed by seed, so that a sweep cut short has a figure for as many rows as it can."""
-    varied = {"seed", *(field for row in sweep.rows for field in row.changes or ())}
+    varied = {"seed", "method", *(field for row in sweep.rows for field in row.changes or ())}
     if len({row.protocol.name for row in sweep.rows}) > 1:
         varied.add("data.task_sizes")
     if taken := sorted(varied & overrides.keys()):
@@ -61,7 +62,18 @@ def _job(row: Row, size: str, overrides: Mapping[str, str], root: Path) -> Job:
     return Job(row.name, config, root / row.protocol.name / name / f"seed-{config.seed}")
 
 
-def run_jobs(jobs: Sequence[Job], time_limit: float) -> None:
+class Ending(NamedTuple):
+    diverged: list[Job]
+    out_of_time: bool
+
+    def raise_unless_complete(self) -> None:
+        if self.out_of_time:
+            raise TimeLimitError("Stopped at the time limit. The same command resumes.")
+        if names := [f"{job.row} with seed {job.config.seed}" for job in self.diverged]:
+            raise TrainingDivergedError(f"These runs diverged: {'; '.join(names)}.")
+
+
+def run_jobs(jobs: Sequence[Job], time_limit: float) -> Ending:
     """A run that diverges does not keep the others from their turn."""
     deadline, diverged = time.monotonic() + time_limit, []
     for number, job in enumerate(jobs, 1):
@@ -72,11 +84,12 @@ def run_jobs(jobs: Sequence[Job], time_limit: float) -> None:
             train(job.config, job.workdir, time_limit=max(deadline - time.monotonic(), 0))
         except TrainingDivergedError as error:
             note(f"warning: {error}")
-            diverged.append(f"{job.row} with seed {job.config.seed}")
+            diverged.append(job)
+        except TimeLimitError:
+            return Ending(diverged, out_of_time=True)
         if time.monotonic() > deadline and not all(later.finished_run() for later in jobs[number:]):
-            raise TimeLimitError("Stopped at the time limit. The same command resumes.")
-    if diverged:
-        raise TrainingDivergedError(f"These runs diverged: {'; '.join(diverged)}.")
+            return Ending(diverged, out_of_time=True)
+    return Ending(diverged, out_of_time=False)
 
 
 def only(jobs: Sequence[Job], rows: Collection[str]) -> list[Job]:
@@ -93,16 +106,31 @@ def finished_groups(jobs: Sequence[Job]) -> list[Group]:
     return [Group(name, finished) for name, finished in runs.items() if finished]
 
 
-def beside_the_paper(sweep: Sweep, size: str, groups: Sequence[Group]) -> Table:
+def title_of(sweep: Sweep, size: str, overrides: Mapping[str, str]) -> str:
+    """Names every change to the protocol, so that a changed run is not taken for the paper's."""
+    changes = [
+        f"{name}={value}"
+        for name, value in overrides.items()
+        if any(affects_results(name, method) for method in METHODS)
+    ]
+    protocol = f"{size} protocol" + (f" with {', '.join(changes)}" if changes else "")
+    if (size != "full" or changes) and any(row.paper for row in sweep.rows):
+        protocol += "; the paper's figures are for its own"
+    return f"{sweep.title} ({protocol})"
+
+
+def beside_the_paper(
+    sweep: Sweep, title: str, groups: Sequence[Group], diverged: Sequence[Job]
+) -> Table:
     ours, printed = {g.name: g for g in groups}, max(len(row.paper) for row in sweep.rows)
     rows: list[list[Cell]] = []
     for row in sweep.rows:
         group = ours.get(row.name)
         seeds = str(len(group.runs)) if group else "absent" if row.changes is None else "not run"
+        if lost := sum(job.row == row.name for job in diverged):
+            seeds = f"{seeds}, and {lost} diverged" if group else "diverged"
         figures = [measured(group, name) if group else None for name in sweep.measures]
         paper = [Spread(value) for value in row.paper]
         rows.append([row.name, seeds, *figures, *paper, *[None] * (printed - len(paper))])
     theirs = [f"Paper's {name.lower()}" for name in sweep.measures[:printed]]
-    caveat = "; the paper's figures are for the full one" if size != "full" and printed else ""
-    title = f"{sweep.title} ({size} protocol{caveat})"
     return Table("paper", title, ["Run", "Seeds", *sweep.measures, *theirs], rows)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from aspil_jax.data.images import LabelledImages
+from aspil_jax.errors import InputError
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Architecture
 from aspil_jax.training.terms import Classes, Term
@@ -77,8 +78,11 @@ class Stage:
     conclude: Callable[[Outcome], Tree] | None = None  # gives the variables to go on with
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "terms", tuple(self.terms))  # a list has no hash
+        if not self.terms:
+            raise InputError(f"The stage {self.name!r} needs a loss term.")
         if self.steer and not self.half_exemplars:
-            raise ValueError("A stage that steers needs half_exemplars=True.")
+            raise InputError("A stage that steers needs half_exemplars=True.")
 
     @property
     def reads_teacher(self) -> bool:

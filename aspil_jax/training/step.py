@@ -155,8 +155,11 @@ def _loss(
         forward = forward._replace(
             teacher_logits=logits, teacher_features=features, teacher_params=teacher["params"]
         )
-    values = {term.name: term(forward) for term in stage.terms}
-    total = jnp.stack([t.weight_for(inputs.classes) * values[t.name] for t in stage.terms]).sum()
+    each = [(term, term(forward)) for term in stage.terms]
+    total = jnp.stack([term.weight_for(inputs.classes) * value for term, value in each]).sum()
+    values: dict[str, jax.Array] = {}
+    for term, value in each:  # terms of one name are logged as their sum
+        values[term.name] = values[term.name] + value if term.name in values else value
     return total + auxiliary_loss, ((statistics, auxiliary_statistics), {**values, "total": total})
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from aspil_jax import losses
 from aspil_jax.models.channels import Tree
@@ -39,7 +40,8 @@ class Forward(NamedTuple):
 
 
 def old_share(classes: Classes) -> jax.Array:
-    return classes.old / classes.seen
+    """A half if `learn` brings no new class, when a share of 1 would leave the labels unread."""
+    return jnp.where(classes.old < classes.seen, classes.old / classes.seen, 0.5)
 
 
 def new_share(classes: Classes) -> jax.Array:
