@@ -6,7 +6,8 @@
 #
 #   RUN                  CONFIG:METHOD, such as cifar100:icarl, or benchmark:TABLE, or sweep:NAME
 #                        (default: the benchmark's steps, the paper's run, four baselines, the
-#                        benchmark's other tables, and each sweep whose data is there)
+#                        benchmark's other tables, and every sweep; the miniImageNet ones only
+#                        if their data is there, and last the one that downloads CUB-200)
 #   --protocol=SIZE      For the sweeps: full (default) or reduced
 #   --seeds=N,N          For the sweeps (default: 0)
 #   --time_limit=SECONDS Save and exit with status 3 after this long. A compilation, a snapshot
@@ -80,7 +81,7 @@ print(re.sub(r"\W+", "-", json.load(sys.stdin)["machine"]["device"]))' <"$record
     go_on_after_failure
 }
 
-# Nor must a sweep keep the others from theirs. One that nobody named may lack its data.
+# Nor must a sweep keep the others from theirs.
 sweep() {
     local folder name
     "$python" -m aspil_jax.main sweep "$@" --workdir="$workdir/sweeps" \
@@ -89,10 +90,10 @@ sweep() {
         name=${folder#"$workdir/sweeps/"}
         collect "${name//\//-}" "$folder"
     done
-    if [ "$status" -eq 2 ] && [ "$named" -eq 0 ]; then
+    case $named:$status:$1 in 0:2:*_mini | 0:2:table2 | 0:2:figure16c) # may lack their data
         echo "Left out sweep:$1, for the reason above." >&2
-        status=0
-    fi
+        status=0 ;;
+    esac
     go_on_after_failure
 }
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -103,10 +104,11 @@ def test_reproduce_runs_the_benchmark_first_and_trains_even_if_it_fails(tmp_path
     ]
 
 
-def test_reproduce_has_every_sweep_and_only_a_named_one_must_have_its_data(tmp_path):
+def test_reproduce_has_every_sweep_and_excuses_only_those_that_may_lack_data(tmp_path):
     result, calls = launch(tmp_path, "reproduce.sh", "--seeds=1,2", STATUS_OF_sweep="2")
-    assert result.returncode == 0
-    assert "Left out sweep:table2" in result.stderr
+    assert result.returncode == 2
+    left_out = set(re.findall(r"Left out sweep:(\w+)", result.stderr))
+    assert left_out == {"table1_mini", "table3_mini", "table7_mini", "table2", "figure16c"}
     sweeps = {call["words"][1]: call["--seeds"] for call in calls if call["words"][0] == "sweep"}
     assert sweeps == dict.fromkeys(all_sweeps(), "1,2")
     assert launch(tmp_path, "reproduce.sh", "sweep:table2", STATUS_OF_sweep="2")[0].returncode == 2

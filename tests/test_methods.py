@@ -53,6 +53,12 @@ def test_rounding_gives_aspil_no_more_or_fewer_epochs_than_a_baseline(epochs):
     assert [sum(stage.epochs for stage in method.stages(task)) for task in (1, 2)] == [epochs] * 2
 
 
+def test_fusion_none_keeps_the_gates_and_trains_no_auxiliary_branch():
+    method = declared("cifar100.py", **{"aspil.fusion": "none"})
+    assert method.architecture.gbf
+    assert not any(stage.auxiliary for stage in method.later_tasks)
+
+
 def test_epoch_scale_leaves_every_stage_at_least_one_epoch():
     method = declared("cifar100_cpu.py", **{"train.epoch_scale": "0.1"})
     assert [stage.epochs for stage in method.later_tasks] == [1, 2, 1]

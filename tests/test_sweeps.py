@@ -7,7 +7,7 @@ from tiny import ROOT
 from aspil_jax.config.values import flatten
 from aspil_jax.errors import TrainingDivergedError
 from aspil_jax.methods import METHODS, declare_method
-from aspil_jax.sweeps import run
+from aspil_jax.sweeps import catalogue, run
 from aspil_jax.sweeps.catalogue import all_sweeps
 from aspil_jax.sweeps.protocols import SIZES
 
@@ -89,6 +89,21 @@ def test_a_sweep_resumes_and_prints_our_figures_beside_the_papers(sweep, tmp_pat
     assert files_of(tmp_path / "reduced/cifar100") == before
 
 
+def test_table_4_scores_the_old_classes_after_isolation(sweep, tmp_path, monkeypatch):
+    rows = catalogue._joint_and_isolated("resnet10", 1, 2)
+    for row in rows:
+        del row.changes["model.backbone"]
+    monkeypatch.setitem(catalogue._ABLATIONS, "table4", all_sweeps()["table4"]._replace(rows=rows))
+    status, table, errors = sweep("table4", **{"train.epochs": "16"})
+    assert (status, "warning" in errors) == (0, False), errors
+    (file,) = tmp_path.glob("reduced/cifar100/aspil*/seed-0/results.json")
+    results = json.loads(file.read_text())
+    old, new = results["accuracy_matrix"][-1]
+    assert set(results["seconds"][-1]) == {"isolate", "probe", "evaluate"}
+    assert old > 90 > new  # the head was fitted to the old classes alone
+    assert row_of(table, "resnet10-isolated") == ["1", f"{old:.2f}", "2.00"]
+
+
 def test_a_run_that_diverges_does_not_stop_the_others(sweep, monkeypatch):
     def diverge(config, *_, **__):
         began.append(config.aspil.fusion)
@@ -97,7 +112,7 @@ def test_a_run_that_diverges_does_not_stop_the_others(sweep, monkeypatch):
     began = []
     monkeypatch.setattr(run, "train", diverge)
     status, table, errors = sweep("figureA1")
-    assert (status, began) == (1, ["linear", "sine", "cosine", "quadratic"])
+    assert (status, began) == (1, ["linear", "sine", "cosine", "quadratic", "none"])
     assert "sine with seed 0" in errors
     assert row_of(table, "sine") == ["diverged"]
     assert "reduced protocol with data.name=digits" in table

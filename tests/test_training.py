@@ -36,6 +36,16 @@ def test_rate_is_divided_by_five_at_epochs_48_62_and_80():
     assert factors == pytest.approx([1, 1, 0.2, 0.2, 0.04, 0.04, 0.008, 0.008])
 
 
+@pytest.mark.parametrize(
+    ("fusion", "weights"),
+    [("sine", [0, 0.5, 0]), ("cosine", [0.5, 0.35355, 0]), ("quadratic", [0.5, 0.375, 0])],
+)
+def test_the_other_fusion_schedules_of_appendix_a(fusion, weights):
+    got = [schedules.fusion_weight(step, 100, fusion) for step in (0, 50, 100)]
+    assert got == pytest.approx(weights, abs=1e-5)
+    assert schedules.auxiliary_steps(100, fusion) == 100
+
+
 def test_fusion_weight_falls_to_zero_just_as_the_auxiliary_branch_goes():
     weights = [schedules.fusion_weight(step, 100) for step in (0, 40, 80, 99)]
     assert weights == pytest.approx([0.5, 0.25, 0, 0])

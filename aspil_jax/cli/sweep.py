@@ -53,7 +53,7 @@ def run(argv: Sequence[str]) -> None:
     table = beside_the_paper(sweep, title, groups, ending.diverged)
     print(as_text(table), flush=True)
     if groups and not ending.out_of_time:
-        write_report(groups, out, lead=table)
+        write_report(groups, out, lead=table, varied={"data.task_sizes", *sweep.varied_fields})
     ending.raise_unless_complete()
 
 

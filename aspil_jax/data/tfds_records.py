@@ -24,7 +24,7 @@ def find(data_dir: Path, name: str) -> Path:
         raise InputError(
             f"{data_dir} holds no TFDS set {name!r} in array_record form. Set data.dir to the TFDS "
             "data folder, or prepare the set with `tfds build NAME --data_dir=DIR "
-            "--file_format=array_record`."
+            "--file_format=array_record`, which needs TensorFlow."
         )
     if len(configs := sorted({version.parent for version in versions})) > 1:
         names = (f"tfds:{config.relative_to(data_dir).as_posix()}" for config in configs)

@@ -1,7 +1,7 @@
 """Puts a report together: its page, its figures and its tables."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from tqdm import tqdm
 
@@ -26,11 +26,15 @@ _LONGEST_PREFIX = 40
 
 
 def write_report(
-    groups: Sequence[Group], out: ReportFolder, task: int | None = None, lead: Table | None = None
+    groups: Sequence[Group],
+    out: ReportFolder,
+    task: int | None = None,
+    lead: Table | None = None,
+    varied: Collection[str] = (),
 ) -> None:
-    """`task` chooses the snapshots to look into. `lead` is a table to put first."""
+    """`task` chooses the snapshots to look into. A sweep gives its table and the fields it sets."""
     runtime.tune_process()
-    warnings = warnings_about(groups)
+    warnings = warnings_about(groups, varied)
     tables = [summaries.summary(groups), summaries.by_task(groups), summaries.cost(groups)]
     if (settings := summaries.differing_settings(groups)).rows:
         tables.append(settings)

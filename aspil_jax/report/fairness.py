@@ -1,6 +1,6 @@
 """Says where runs were not given the same conditions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from aspil_jax.report.runs import Group
@@ -21,7 +21,8 @@ _CONDITIONS = {
 _CLASSES_SHOWN = 3
 
 
-def warnings_about(groups: Sequence[Group]) -> list[str]:
+def warnings_about(groups: Sequence[Group], intended: Collection[str] = ()) -> list[str]:
+    """`intended` names the fields whose effect the runs are there to show."""
     warnings = []
     for group in groups:
         done, planned = len(group.classes), len(group.first.settings["data.task_sizes"])
@@ -31,7 +32,7 @@ def warnings_about(groups: Sequence[Group]) -> list[str]:
         holders: dict[str, list[str]] = {}
         for name, value in values.items():
             holders.setdefault(repr(value), []).append(name)
-        if len(holders) > 1:
+        if len(holders) > 1 and subject not in intended:
             cases = "; ".join(f"{value} in {', '.join(names)}" for value, names in holders.items())
             warnings.append(f"The runs differ in {condition}: {subject} is {cases}.")
     return warnings
@@ -47,7 +48,8 @@ def _conditions(groups: Sequence[Group]) -> Iterator[tuple[str, str, Mapping[str
             }
             yield condition, field, read
     checksums = {name: f"{run.images:08x}" for name, run in runs.items() if run.images is not None}
-    yield "data", "the images' checksum", checksums
+    if len({repr(run.settings["data.task_sizes"]) for run in runs.values()}) == 1:
+        yield "data", "the images' checksum", checksums  # it covers the tasks' classes alone
     orders = {name: run.results["class_names"] for name, run in runs.items()}
     places = enumerate(zip(*orders.values(), strict=False))
     if (first := next((place for place, names in places if len(set(names)) > 1), None)) is not None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from aspil_jax.methods import METHODS
 from aspil_jax.sweeps.protocols import CIFAR, CIFAR_6, CUB, MINI, MINI_6, Protocol
+from aspil_jax.training.schedules import FUSIONS
 
 Figures = tuple[float, ...]  # the paper's, for a sweep's first measures
 
@@ -21,6 +22,10 @@ class Sweep(NamedTuple):
     title: str
     rows: list[Row]
     measures: tuple[str, ...] = ("Average", "Last", "Forgetting")
+
+    @property
+    def varied_fields(self) -> set[str]:
+        return {field for row in self.rows for field in row.changes or ()}
 
 
 _PARTS: dict[str, dict[str, object]] = {
@@ -253,7 +258,7 @@ _ABLATIONS = {
     ),
     "figureA1": Sweep(
         "Figure A1: fusion schedules",
-        [Row(name, {"aspil.fusion": name}) for name in ("linear", "sine", "cosine", "quadratic")],
+        [Row(name, {"aspil.fusion": name}) for name in (*FUSIONS, "none")],
         ("New classes", "Average", "Last"),
     ),
     "tableB1": Sweep(

@@ -36,7 +36,7 @@ def plan_jobs(
     sweep: Sweep, size: str, seeds: Sequence[int], overrides: Mapping[str, str], root: Path
 ) -> list[Job]:
     """Seed by seed, so that a sweep cut short has a figure for as many rows as it can."""
-    varied = {"seed", "method", *(field for row in sweep.rows for field in row.changes or ())}
+    varied = {"seed", "method", *sweep.varied_fields}
     if len({row.protocol.name for row in sweep.rows}) > 1:
         varied.add("data.task_sizes")
     if taken := sorted(varied & overrides.keys()):
