@@ -47,12 +47,20 @@ class TaskSnapshot:
 
 
 @dataclasses.dataclass(frozen=True)
+class TaskLog:
+    """What has been recorded so far in a task, by stage."""
+
+    seconds: dict[str, float] = dataclasses.field(default_factory=dict)
+    diagnoses: dict[str, dict[str, float | None]] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
 class RollingSnapshot:
     """A stage under way."""
 
     task: int
     stage: int  # its place in the task's list
-    seconds: dict[str, float]  # spent so far in each stage of this task
+    log: TaskLog
     arrays: dict[str, np.ndarray]  # the `TrainState`, by path
 
     @property
@@ -143,7 +151,11 @@ class Checkpoints:
         self._discard(self._tasks.folder / str(task))
 
     def save_rolling(self, snapshot: RollingSnapshot) -> None:
-        record = {"task": snapshot.task, "stage": snapshot.stage, "seconds": snapshot.seconds}
+        record = {
+            "task": snapshot.task,
+            "stage": snapshot.stage,
+            **dataclasses.asdict(snapshot.log),
+        }
         self._rolling.save(max(self._rolling.numbers(), default=0) + 1, snapshot.arrays, record)
 
     def load_rolling(self, task: int) -> RollingSnapshot | None:
@@ -153,7 +165,8 @@ class Checkpoints:
         arrays, record = self._rolling.load(numbers[-1])
         if record["task"] != task:
             return None
-        return RollingSnapshot(task, record["stage"], record["seconds"], arrays)
+        log = TaskLog(record["seconds"], record.get("diagnoses", {}))
+        return RollingSnapshot(task, record["stage"], log, arrays)
 
     def claim_rolling(self, task: int, fingerprint: str) -> None:
         """Discards the rolling snapshot, unless work with the same fingerprint left it."""

@@ -30,12 +30,25 @@ def adjust_logits(logits: jax.Array, class_counts: jax.Array) -> jax.Array:
     return logits + jnp.log(jnp.maximum(class_counts, 1))
 
 
-def cross_entropy(logits: jax.Array, labels: jax.Array, first: Count, stop: Count) -> jax.Array:
-    """Equations 6 and 8, over the classes `[first, stop)` and the samples that belong to them."""
+def cross_entropy(
+    logits: jax.Array,
+    labels: jax.Array,
+    first: Count,
+    stop: Count,
+    smoothing: float = 0.0,
+    prior_logits: jax.Array | None = None,
+) -> jax.Array:
+    """Equations 6 and 8, over the classes `[first, stop)` and the samples that belong to them.
+
+    `smoothing` is the share of each label that is spread over those classes: evenly, or by a prior.
+    """
     chex.assert_shape(labels, logits.shape[:1])
-    each = optax.softmax_cross_entropy_with_integer_labels(
-        keep_classes(logits, first, stop), labels
-    )
+    logits = keep_classes(logits, first, stop)
+    each = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+    if smoothing:
+        prior = jnp.zeros(logits.shape[-1]) if prior_logits is None else prior_logits
+        spread = jax.nn.softmax(keep_classes(prior, first, stop))
+        each = (1 - smoothing) * each + smoothing * optax.softmax_cross_entropy(logits, spread)
     counted = (labels >= first) & (labels < stop)
     return jnp.where(counted, each, 0.0).sum() / jnp.maximum(counted.sum(), 1)
 
@@ -67,10 +80,11 @@ def margin(logits: jax.Array, labels: jax.Array, old: Count, seen: Count) -> jax
 
 
 def sigmoid_cross_entropy(
-    logits: jax.Array, labels: jax.Array, first: Count, stop: Count
+    logits: jax.Array, labels: jax.Array, first: Count, stop: Count, smoothing: float = 0.0
 ) -> jax.Array:
     """iCaRL's classification term: one binary loss for each class of `[first, stop)`, summed."""
-    return _binary_losses(logits, jax.nn.one_hot(labels, logits.shape[-1]), first, stop)
+    targets = (1 - smoothing) * jax.nn.one_hot(labels, logits.shape[-1]) + smoothing / stop
+    return _binary_losses(logits, targets, first, stop)
 
 
 def sigmoid_distillation(logits: jax.Array, teacher_logits: jax.Array, old: Count) -> jax.Array:

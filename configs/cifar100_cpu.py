@@ -32,8 +32,8 @@ def get_config() -> ConfigDict:
     config.aspil.revived_gamma = 0.5
     config.aspil.revived_gamma_relative = False
 
-    # These three have no published head, so they share ASPIL's head and rate.
-    for baseline in (config.finetune, config.replay, config.joint):
+    # These have no published head, so they share ASPIL's head and rate.
+    for baseline in (config.finetune, config.replay, config.joint, config.adjusted_kd):
         baseline.head = "l2"
         baseline.rate = 0.3
     return config

@@ -39,7 +39,7 @@ def get_config() -> ConfigDict:
     config.aspil.revived_gamma = 0.5
     config.aspil.revived_gamma_relative = False
 
-    # These three have no published head, so they share ASPIL's head.
-    for baseline in (config.finetune, config.replay, config.joint):
+    # These have no published head, so they share ASPIL's head.
+    for baseline in (config.finetune, config.replay, config.joint, config.adjusted_kd):
         baseline.head = config.aspil.head
     return config

@@ -85,7 +85,9 @@ def field_like(default: bool | int | float | str) -> Field:
 
 
 SHARED_SECTIONS = ("method", "seed", "data", "memory", "model", "train")  # others are one method's
-_WITH_ANY_HEAD = ("finetune", "replay", "icarl", "joint", "lwf", "ewc", "agem", "er", "e2e")
+_WITH_ANY_HEAD = (
+    *("finetune", "replay", "icarl", "joint", "lwf", "ewc", "agem", "er", "e2e", "adjusted_kd"),
+)
 _WITH_ONE_HEAD = ("bic", "lucir", "scr", "split_and_bridge", "wa")
 _WITHOUT_MEMORY = ("finetune", "joint", "lwf", "ewc")
 
@@ -117,6 +119,13 @@ FIELDS: dict[str, Field] = {
     "train.epoch_scale": _positive(1.0),
     "train.momentum": _share_or_zero(0.9),
     "train.weight_decay": _not_negative(5e-4),
+    "train.schedule": _one_of("steps", "cosine"),
+    "train.warmup_share": _share_or_zero(0.0),
+    "train.mixup": _not_negative(0.0),
+    "train.label_smoothing": _share_or_zero(0.0),
+    # A longer average would take in the free channels before they have faded.
+    "train.averaged_share": _number(0.0, "from 0 to 0.5", lambda value: 0 <= value <= 0.5),
+    "train.diagnose": _switch(False),
     "train.precision": _one_of("auto", "float32", "bfloat16"),
     "train.steps_per_dispatch": _whole(0, 0),
     "train.snapshot_seconds": _not_negative(120.0),
@@ -143,6 +152,7 @@ FIELDS: dict[str, Field] = {
     "aspil.probe_isolation": _switch(False),
     **{f"{baseline}.rate": _positive(0.1) for baseline in _WITH_ANY_HEAD + _WITH_ONE_HEAD},
     **{f"{baseline}.head": _text("linear") for baseline in _WITH_ANY_HEAD},
+    "adjusted_kd.kd_weight": _positive(1.0),
     "lwf.kd_weight": _positive(1.0),
     "ewc.weight": _positive(40.0),
     "e2e.balanced_share": _share(0.2),
@@ -153,6 +163,7 @@ FIELDS: dict[str, Field] = {
 _ONLY_HOW_IT_RUNS = (
     "data.dir",
     "data.stream",
+    "train.diagnose",
     "train.steps_per_dispatch",
     "train.snapshot_seconds",
 )

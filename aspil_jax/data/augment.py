@@ -5,6 +5,8 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
+from aspil_jax.data.autoaugment import autoaugment
+
 Augmentation = Callable[[jax.Array, jax.Array], jax.Array]
 
 _LEAST_WINDOW = 0.6  # of each side
@@ -39,8 +41,31 @@ def zoom_flip_light(key: jax.Array, image: jax.Array) -> jax.Array:
     return jnp.where(jax.random.bernoulli(flip_key), pixels[:, ::-1], pixels)
 
 
+def cutout(key: jax.Array, image: jax.Array) -> jax.Array:
+    """Blacks out half of each side, about any pixel (DeVries and Taylor, 2017)."""
+    sides = image.shape[:2]
+    middles = jax.random.randint(key, (2,), 0, jnp.array(sides))
+    rows, columns = (
+        abs(jnp.arange(side) + 0.5 - middle) < side / 4
+        for side, middle in zip(sides, middles, strict=True)
+    )
+    return jnp.where((rows[:, None] & columns)[..., None], 0, image)
+
+
+def _in_turn(*augmentations: Augmentation) -> Augmentation:
+    def each(key: jax.Array, image: jax.Array) -> jax.Array:
+        for place, augmentation in enumerate(augmentations):
+            image = augmentation(jax.random.fold_in(key, place), image)
+        return image
+
+    return each
+
+
 AUGMENTATIONS: dict[str, Augmentation] = {
     "none": unchanged,
     "basic": pad_crop_flip,
     "photo": zoom_flip_light,
+    "cutout": _in_turn(pad_crop_flip, cutout),
+    "autoaugment": _in_turn(pad_crop_flip, autoaugment),
+    "autoaugment_cutout": _in_turn(pad_crop_flip, autoaugment, cutout),
 }

@@ -16,6 +16,7 @@ from aspil_jax.data.tasks import Curriculum, load_curriculum
 from aspil_jax.errors import InputError, require_choice
 from aspil_jax.methods import declare_method
 from aspil_jax.methods.method import Method
+from aspil_jax.metrics import Scores
 from aspil_jax.models import pretrained
 from aspil_jax.training.batches import steps_per_epoch
 from aspil_jax.training.state import Setup
@@ -51,6 +52,13 @@ class Plan:
         replayed = earlier if self.method.keeps_all_data else self.method.memory_size or 0
         return seen - earlier + min(replayed, earlier)
 
+    def scores(self, predicted: np.ndarray, task: int) -> Scores:
+        """Of a class for each of the task's test images."""
+        curriculum = self.curriculum
+        labels = curriculum.test.labels[curriculum.test.labels < curriculum.classes_after(task)]
+        full_counts = curriculum.archive.held_out_counts if curriculum.archive else None
+        return Scores.of(predicted, labels, curriculum.task_sizes[:task], full_counts)
+
     def steps_of(self, task: int, stages: int | None = None) -> int:
         """Steps in the first `stages` of a task; by default, in all of them."""
         epochs = sum(stage.epochs for stage in self.method.stages(task)[:stages])
@@ -85,6 +93,11 @@ def make_plan(
         train.weight_decay,
         runtime.fastest_precision() if train.precision == "auto" else train.precision,
         train.steps_per_dispatch or runtime.fastest_steps_per_dispatch(),
+        train.schedule,
+        train.warmup_share,
+        train.mixup,
+        train.label_smoothing,
+        train.averaged_share,
     )
     curriculum = curriculum or load_curriculum(config.data)
     if method.memory_size is not None and method.memory_size < len(curriculum.class_names):

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from aspil_jax import processes
 from aspil_jax.experiment.events import Events
-from aspil_jax.report.text import task_line
+from aspil_jax.report.text import diagnosis_line, task_line
 
 _BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
 _SECONDS_BETWEEN_LOG_LINES = 30.0  # when standard error is a file, not a terminal
@@ -48,6 +48,10 @@ class Progress:
         self._bar.set_postfix_str(f"loss {losses['total']:.3f}", refresh=False)
         scalars = {f"{stage}/{name}": value for name, value in losses.items()}
         self._record(scalars, self._first_step + int(self._bar.n) - steps_ago)
+
+    def diagnosis(self, task: int, stage: str, found: Mapping[str, float | None]) -> None:
+        if processes.is_first():
+            self._bar.write(diagnosis_line(task, stage, found), file=sys.stderr)
 
     def task(self, results: Mapping[str, Any]) -> None:
         task = len(results["task_sizes"])

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from aspil_jax import processes
-from aspil_jax.checkpoint import Checkpoints, RollingSnapshot
+from aspil_jax.checkpoint import Checkpoints, RollingSnapshot, TaskLog
 from aspil_jax.errors import TimeLimitError, TrainingDivergedError
 from aspil_jax.experiment.epoch_losses import EpochLosses
 from aspil_jax.experiment.progress import Progress
@@ -22,40 +22,40 @@ class Supervisor:
         self, checkpoints: Checkpoints, progress: Progress, snapshot_seconds: float, deadline: float
     ) -> None:
         """`deadline` is on the clock of `time.monotonic`."""
-        self._checkpoints, self._progress = checkpoints, progress
+        self._checkpoints, self.progress = checkpoints, progress
         self._snapshot_seconds, self._deadline = snapshot_seconds, deadline
         self._last_snapshot = time.monotonic()
 
     def finish(
-        self, run: StageRun, state: TrainState, task: int, place: int, seconds: dict[str, float]
+        self, run: StageRun, state: TrainState, task: int, place: int, log: TaskLog
     ) -> TrainState:
-        """Runs stage number `place` of `task` to its end, and adds its time to `seconds`."""
+        """Runs stage number `place` of `task` to its end, and adds its time to `log`."""
         name = run.stage.name
-        started = time.monotonic() - seconds.get(name, 0.0)
+        started = time.monotonic() - log.seconds.get(name, 0.0)
 
         def checked(on_devices: TrainState) -> TrainState:
             on_host = parallel.to_host(on_devices)
             if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(on_host)):
                 raise _diverged(task, name, math.ceil(on_host.step / run.steps_per_epoch))
-            seconds[name] = time.monotonic() - started
+            log.seconds[name] = time.monotonic() - started
             return on_host
 
-        self._progress.start_stage(task, name)
+        self.progress.start_stage(task, name)
         epochs = EpochLosses(run.steps_per_epoch, run.steps)
         for steps, current, losses in run.run(state):
-            self._progress.advance(len(steps))
+            self.progress.advance(len(steps))
             ended = epochs.add(steps, losses)
             for epoch in ended:
                 if not math.isfinite(epoch.losses["total"]):
                     raise _diverged(task, name, epoch.number)
                 steps_ago = steps.stop - epoch.number * run.steps_per_epoch
-                self._progress.epoch(name, epoch.losses, steps_ago)
+                self.progress.epoch(name, epoch.losses, steps_ago)
             # Several processes must agree on what the clock says, which stalls their devices.
             if ended or jax.process_count() == 1:
                 snapshot_is_due, out_of_time = processes.on_first(self._read_clock)
                 if snapshot_is_due or out_of_time:
                     arrays = RollingSnapshot.arrays_of(checked(current))
-                    self._save(RollingSnapshot(task, place, seconds, arrays))
+                    self._save(RollingSnapshot(task, place, log, arrays))
                 if out_of_time:
                     raise TimeLimitError(
                         f"Stopped at the time limit in task {task}, stage {name}. "

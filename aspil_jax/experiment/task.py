@@ -8,10 +8,11 @@ import jax
 import numpy as np
 
 from aspil_jax import metrics, processes, regions
-from aspil_jax.checkpoint import RollingSnapshot, TaskSnapshot
+from aspil_jax.checkpoint import RollingSnapshot, TaskLog, TaskSnapshot
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.evaluation import Embedder, class_scores, unit_class_means
 from aspil_jax.experiment import results
+from aspil_jax.experiment.diagnosis import Diagnosis, diagnose
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.experiment.supervisor import Supervisor
 from aspil_jax.memory import choose_exemplars
@@ -49,7 +50,7 @@ def learn_task(
         task_sizes=plan.curriculum.task_sizes[:number],
         notes=outcome.notes,
     )
-    seconds = dict(interrupted.seconds) if interrupted else {}
+    log = interrupted.log if interrupted else TaskLog()
     layout = channel_layout(Network(plan.method.architecture))["params"]
     masks = previous.regions if previous else regions.all_old(outcome.variables["params"], layout)
     stages = plan.method.stages(number)
@@ -58,12 +59,19 @@ def learn_task(
         state = run.first_state(outcome.variables, masks)
         if interrupted and place == interrupted.stage:
             state = interrupted.state_like(run.trimmed(state, interrupted.steps_done))
-        state = supervisor.finish(run, state, number, place, seconds)
-        outcome, masks = dataclasses.replace(outcome, variables=state.main.variables), state.regions
+        state = supervisor.finish(run, state, number, place, log)
+        outcome, masks = dataclasses.replace(outcome, variables=state.learned), state.regions
         if conclude := run.stage.conclude:
             variables = processes.on_first(functools.partial(conclude, outcome))
             outcome = dataclasses.replace(outcome, variables=variables)
-    return processes.on_first(lambda: _snapshot(plan, number, outcome, masks, previous, seconds))
+        if found := processes.on_first(functools.partial(_diagnosis, plan, number, outcome)):
+            log.diagnoses[run.stage.name] = found
+            supervisor.progress.diagnosis(number, run.stage.name, found)
+    return processes.on_first(lambda: _snapshot(plan, number, outcome, masks, previous, log))
+
+
+def _diagnosis(plan: Plan, task: int, outcome: Outcome) -> Diagnosis | None:
+    return diagnose(plan, task, outcome) if plan.config.train.diagnose else None
 
 
 def _key(plan: Plan, task: int, use: int) -> jax.Array:
@@ -91,7 +99,7 @@ def _snapshot(
     outcome: Outcome,
     masks: regions.Regions,
     previous: TaskSnapshot | None,
-    seconds: dict[str, float],
+    log: TaskLog,
 ) -> TaskSnapshot:
     """Chooses the exemplars, and scores the trained network."""
     started = time.monotonic()
@@ -103,14 +111,12 @@ def _snapshot(
     notes = method.take_notes(outcome) if method.take_notes else None
     test = curriculum.test_images(task)
     features, logits, closed_shares = embedder(test.images)
-    full_counts = curriculum.archive.held_out_counts if curriculum.archive else None
 
     def predicted(class_means: np.ndarray | None) -> np.ndarray:
         return class_scores(features, logits, seen, class_means).argmax(1)
 
     def scored(class_means: np.ndarray | None) -> metrics.Scores:
-        sizes = curriculum.task_sizes[:task]
-        return metrics.Scores.of(predicted(class_means), test.labels, sizes, full_counts)
+        return plan.scores(predicted(class_means), task)
 
     used_means = means if method.nearest_mean else None
     recorded = results.with_task(
@@ -123,7 +129,8 @@ def _snapshot(
         parameters=parameters_without_head(outcome.variables["params"]),
         closed_share=(100 * closed_shares.mean(0)).tolist() if len(test.labels) else [],
         steps=plan.steps_of(task),
-        seconds=seconds | {"evaluate": time.monotonic() - started},
+        seconds=log.seconds | {"evaluate": time.monotonic() - started},
+        diagnosis=log.diagnoses or None,
     )
     archive = None
     if task == plan.tasks[-1]:

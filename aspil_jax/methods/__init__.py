@@ -35,6 +35,7 @@ METHODS: dict[str, Callable[[ConfigDict], Method]] = {
     "scr": scr.scr,
     "split_and_bridge": split_and_bridge.split_and_bridge,
     "wa": wa.wa,
+    "adjusted_kd": baselines.adjusted_kd,
 }
 
 

@@ -38,6 +38,13 @@ def lwf(config: ConfigDict) -> Method:
     return dataclasses.replace(method, memory_size=None)
 
 
+def adjusted_kd(config: ConfigDict) -> Method:
+    """Distillation, and cross-entropy with logit adjustment (Menon et al., 2021)."""
+    own = config.adjusted_kd
+    terms = (CrossEntropy(adjusted=True), Distillation(own.kd_weight))
+    return one_stage(config, own.rate, own.head, terms)
+
+
 def icarl(config: ConfigDict) -> Method:
     """Rebuffi et al., 2017: sigmoid outputs, distillation, and the nearest mean of exemplars."""
     terms = (SigmoidCrossEntropy(), SigmoidDistillation())

@@ -14,7 +14,7 @@ _CONDITIONS = {
         "data.image_size",
     ),
     "memory": ("memory.size",),
-    "augmentation": ("data.augment",),
+    "augmentation": ("data.augment", "train.mixup"),
     "backbone": ("model.backbone", "model.width", "model.stem", "model.pretrained"),
     "training budget": ("train.epochs", "train.epoch_scale", "train.batch_size"),
 }

@@ -19,6 +19,11 @@ def task_line(results: Mapping[str, Any], task: int) -> str:
     )
 
 
+def diagnosis_line(task: int, stage: str, found: Mapping[str, float | None]) -> str:
+    figures = (f"  {name.replace('_', ' ')} {percent(value)}" for name, value in found.items())
+    return f"Task {task:>2}, after {stage + ':':<12}{''.join(figures)}"
+
+
 def summary(results: Mapping[str, Any]) -> str:
     tasks = range(1, len(results["task_sizes"]) + 1)
     return "\n".join(

@@ -106,7 +106,9 @@ class StageRun:
         if stage.auxiliary:
             fresh = fresh_variables(AuxiliaryBranch(setup.architecture), self._start_key)
             auxiliary = _at_rest(fresh, lambda: sgd(setup, self._inputs, step))
-        return TrainState(step, main, auxiliary, masks, variables if stage.own_teacher else None)
+        own_teacher = variables if stage.own_teacher else None
+        average = variables if setup.averaged_share else None
+        return TrainState(step, main, auxiliary, masks, own_teacher, average)
 
     def trimmed(self, state: TrainState, steps_done: int) -> TrainState:
         """Drops the auxiliary branch once the fusion weight has reached zero."""

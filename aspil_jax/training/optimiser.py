@@ -15,10 +15,13 @@ from aspil_jax.training.transforms import add_l1_gradient, fade_channels, freeze
 
 
 def sgd(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientTransformation:
+    factor = schedules.RATES[setup.schedule](step, inputs.steps)
+    if setup.warmup_share:
+        factor *= schedules.warmup_factor(step, inputs.steps, setup.warmup_share)
     return optax.chain(
         optax.add_decayed_weights(setup.weight_decay),
         optax.trace(setup.momentum, nesterov=True),
-        optax.scale(-inputs.rate * schedules.rate_factor(step, inputs.steps)),
+        optax.scale(-inputs.rate * factor),
     )
 
 

@@ -40,6 +40,23 @@ def rate_factor(step: jax.Array, steps: jax.Array) -> jax.Array:
     return _RATE_DROP ** drops.sum()
 
 
+def cosine_factor(step: jax.Array, steps: jax.Array) -> jax.Array:
+    return (1 + jnp.cos(jnp.pi * step / steps)) / 2
+
+
+RATES = {"steps": rate_factor, "cosine": cosine_factor}
+
+
+def warmup_factor(step: jax.Array, steps: jax.Array, share: float) -> jax.Array:
+    """Rises evenly to 1 over the first `share` of the steps, and multiplies any of `RATES`."""
+    return jnp.minimum((step + 1) / jnp.maximum(share * steps, 1), 1)
+
+
+def averaged_steps(step: jax.Array, steps: jax.Array, share: float) -> jax.Array:
+    """How many steps, this one included, the average covers; 1 until its last `share` begins."""
+    return jnp.maximum(step + 1 - steps + jnp.round(share * steps), 1)
+
+
 def ranking_step(steps: Steps, fade: bool) -> Steps:
     return _RANK_AT * steps // 100 if fade else steps - 1
 

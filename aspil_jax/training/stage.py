@@ -58,7 +58,7 @@ class Outcome:
 class Stage:
     name: str
     epochs: int  # each has the steps of one pass over the task's whole training set
-    rate: float  # at the start; `schedules.rate_factor` lowers it
+    rate: float  # at the start; `train.schedule` lowers it
     terms: tuple[Term, ...]
     scope: Scope = Scope.ALL
     from_scratch: bool = False  # starts from a fresh network

@@ -26,6 +26,11 @@ class Setup:
     weight_decay: float
     precision: str  # of convolutions and activations
     steps_per_dispatch: int
+    schedule: str  # an entry of `schedules.RATES`
+    warmup_share: float
+    mixup: float  # α
+    label_smoothing: float
+    averaged_share: float  # of each stage's steps, at its end
 
 
 class StageInputs(NamedTuple):
@@ -50,3 +55,9 @@ class TrainState(NamedTuple):
     auxiliary: Branch | None
     regions: Regions
     own_teacher: Tree = None  # here, so that a stage that resumes still has it
+    average: Tree = None  # of the main branch's variables, if the run averages them
+
+    @property
+    def learned(self) -> Tree:
+        """The variables that a finished stage hands on."""
+        return self.main.variables if self.average is None else self.average

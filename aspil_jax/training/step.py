@@ -1,5 +1,7 @@
 """The one training step: a pure function of one device's share of the batch."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -12,10 +14,13 @@ from aspil_jax.models.network import AuxiliaryBranch, Network
 from aspil_jax.models.variables import channel_layout
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import Batches
+from aspil_jax.training.mixup import Targets, mixed
 from aspil_jax.training.optimiser import sgd, stage_optimiser
 from aspil_jax.training.stage import Scope, Stage
 from aspil_jax.training.state import Branch, Losses, Setup, StageInputs, TrainState
-from aspil_jax.training.terms import Forward
+from aspil_jax.training.terms import Forward, Term
+
+_MIXUP_STREAM = 2**31  # past any position in a batch, each of which has a key of its own
 
 
 def train_steps(
@@ -55,9 +60,16 @@ def train_step(
 ) -> tuple[TrainState, Losses]:
     key = jax.random.fold_in(inputs.key, state.step)
     keys = jax.random.split(key, stage.views) if stage.views > 1 else [key]
-    images = jnp.concatenate([_augment(setup, images, view) for view in keys])
+    views, targets = mixed(
+        jax.random.fold_in(key, _MIXUP_STREAM),
+        [_augment(setup, images, view) for view in keys],
+        labels,
+        setup.mixup,
+        distance=2 if stage.steer else 1,  # the two halves that steer each other stay apart
+    )
+    targets = targets.map(lambda each: jnp.tile(each, stage.views))
     gradients, statistics, values = _gradients(
-        setup, stage, state, Batches(images, jnp.tile(labels, stage.views)), inputs
+        setup, stage, state, jnp.concatenate(views), targets, inputs
     )
     optimisers = (
         stage_optimiser(setup, stage, inputs, state.step, state.regions),
@@ -73,18 +85,31 @@ def train_step(
     if stage.constrain:
         params = stage.constrain(main.variables["params"], _layout(setup), inputs.classes)
         main = main._replace(variables={**main.variables, "params": params})
+    if state.average is not None:
+        count = schedules.averaged_steps(state.step, inputs.steps, setup.averaged_share)
+        state = state._replace(average=_running_mean(state.average, main.variables, count))
     return state._replace(step=state.step + 1, main=main, auxiliary=auxiliary), values
 
 
+def _running_mean(means: Tree, latest: Tree, count: jax.Array) -> Tree:
+    """In this form, a frozen or faded value stays exact."""
+    return jax.tree.map(lambda mean, new: new + (mean - new) * (1 - 1 / count), means, latest)
+
+
 def _gradients(
-    setup: Setup, stage: Stage, state: TrainState, batch: Batches, inputs: StageInputs
+    setup: Setup,
+    stage: Stage,
+    state: TrainState,
+    images: jax.Array,
+    targets: Targets,
+    inputs: StageInputs,
 ) -> tuple[Tree, Tree, Losses]:
     """Both branches' gradients and new statistics, and the values to log."""
 
     def of(state: TrainState, part: slice) -> tuple[Tree, Tree, Losses]:
         params = tuple(b and b.variables["params"] for b in (state.main, state.auxiliary))
         gradients, (statistics, values) = jax.grad(_loss, has_aux=True)(
-            params, setup, stage, state, batch.images[part], batch.labels[part], inputs
+            params, setup, stage, state, images[part], targets.map(lambda each: each[part]), inputs
         )
         return parallel.device_mean(gradients), statistics, values
 
@@ -113,13 +138,13 @@ def _loss(
     stage: Stage,
     state: TrainState,
     images: jax.Array,
-    labels: jax.Array,
+    targets: Targets,
     inputs: StageInputs,
 ) -> tuple[jax.Array, tuple[tuple[Tree, Tree | None], Losses]]:
     """The global batch's loss, with both branches' new statistics and the values to log."""
     main_params, auxiliary_params = params
     network = Network(setup.architecture)
-    labels = parallel.whole_batch(labels)
+    targets = targets.map(parallel.whole_batch)
     mode = Mode(
         train=stage.scope is not Scope.HEAD,
         axis_name=parallel.shared_axis(),
@@ -138,7 +163,10 @@ def _loss(
             mutable="batch_stats",
         )
         old, seen, *_ = inputs.classes
-        auxiliary_loss = losses.cross_entropy(parallel.whole_batch(logits), labels, old, seen)
+        own = parallel.whole_batch(logits)
+        auxiliary_loss = targets.mean(
+            lambda labels: losses.cross_entropy(own, labels, old, seen, setup.label_smoothing)
+        )
         weight = schedules.fusion_weight(state.step, inputs.steps, stage.fusion)
         offered = AuxiliaryLevels(projected, weight)
 
@@ -146,7 +174,14 @@ def _loss(
     output, statistics = network.apply(variables, images, mode, offered, mutable="batch_stats")
     features, logits = parallel.whole_batch(output)
     forward = Forward(
-        logits, features, labels, inputs.classes, main_params, _layout(setup), notes=inputs.notes
+        logits,
+        features,
+        targets.labels,
+        inputs.classes,
+        main_params,
+        _layout(setup),
+        notes=inputs.notes,
+        label_smoothing=setup.label_smoothing,
     )
     if stage.reads_teacher:
         teacher = state.own_teacher if stage.own_teacher else inputs.teacher
@@ -155,7 +190,11 @@ def _loss(
         forward = forward._replace(
             teacher_logits=logits, teacher_features=features, teacher_params=teacher["params"]
         )
-    each = [(term, term(forward)) for term in stage.terms]
+
+    def loss_of(term: Term, labels: jax.Array) -> jax.Array:
+        return term(forward._replace(labels=labels))
+
+    each = [(term, targets.mean(functools.partial(loss_of, term))) for term in stage.terms]
     total = jnp.stack([term.weight_for(inputs.classes) * value for term, value in each]).sum()
     values: dict[str, jax.Array] = {}
     for term, value in each:  # terms of one name are logged as their sum

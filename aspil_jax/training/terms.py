@@ -37,6 +37,7 @@ class Forward(NamedTuple):
     teacher_features: Tree = None
     teacher_params: Tree = None
     notes: Tree = None  # what `Method.take_notes` returned after the previous task
+    label_smoothing: float = 0.0
 
 
 def old_share(classes: Classes) -> jax.Array:
@@ -70,11 +71,15 @@ class CrossEntropy(Term):
     new_classes_only: bool = False  # as if each task had a head of its own
 
     def __call__(self, forward: Forward) -> jax.Array:
-        logits, classes = forward.logits, forward.classes
+        logits, classes, prior = forward.logits, forward.classes, None
         if self.adjusted:
+            # Smoothing evenly would undo the counts that the adjustment has just put in.
             logits = losses.adjust_logits(logits, classes.counts)
+            prior = losses.adjust_logits(jnp.zeros(()), classes.counts)
         first = classes.old if self.new_classes_only else 0
-        return losses.cross_entropy(logits, forward.labels, first, classes.seen)
+        return losses.cross_entropy(
+            logits, forward.labels, first, classes.seen, forward.label_smoothing, prior
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +109,9 @@ class SigmoidCrossEntropy(Term):
 
     def __call__(self, forward: Forward) -> jax.Array:
         old, seen, *_ = forward.classes
-        return losses.sigmoid_cross_entropy(forward.logits, forward.labels, old, seen)
+        return losses.sigmoid_cross_entropy(
+            forward.logits, forward.labels, old, seen, forward.label_smoothing
+        )
 
 
 @dataclasses.dataclass(frozen=True)

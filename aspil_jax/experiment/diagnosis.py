@@ -1,0 +1,45 @@
+"""Tells lost features from a biased head, by scoring one network with three classifiers."""
+
+import warnings
+
+import numpy as np
+
+from aspil_jax.evaluation import Embedder, class_scores, unit_class_means
+from aspil_jax.experiment.plan import Plan
+from aspil_jax.metrics import Accuracy
+from aspil_jax.training.stage import Outcome
+
+Diagnosis = dict[str, Accuracy]
+
+_PROBE_INVERSE_PENALTY = 10.0  # scikit-learn's C, for features of unit length
+_PROBE_ITERATIONS = 200
+
+
+def diagnose(plan: Plan, task: int, outcome: Outcome) -> Diagnosis:
+    """The probe reads old images that the method may not, so nothing here returns to training."""
+    embedder, seen = Embedder(outcome.architecture, outcome.variables), outcome.seen_classes
+    features, logits, _ = embedder(plan.curriculum.test_images(task).images)
+    found: Diagnosis = dict.fromkeys(("old", "new", "head", "nearest_mean", "probe"))
+    if outcome.architecture.names_classes:
+        head = plan.scores(logits[:, :seen].argmax(1), task)
+        found.update(old=head.old_accuracy, new=head.per_task[-1], head=head.accuracy)
+    held = outcome.training_set
+    if len(np.unique(held.labels)) == seen:
+        no_means = np.zeros((seen, features.shape[1]), np.float32)
+        means = unit_class_means(embedder(held.images).features, held.labels, no_means)
+        nearest = class_scores(features, logits, seen, means).argmax(1)
+        found["nearest_mean"] = plan.scores(nearest, task).accuracy
+    if plan.tasks[0] == 1 and seen > 1 and len(features):  # `learn` lacks the old images
+        every = plan.curriculum.train.of_classes(0, seen)
+        probed = _probed(embedder(every.images).features, every.labels, features)
+        found["probe"] = plan.scores(probed, task).accuracy
+    return found
+
+
+def _probed(features: np.ndarray, labels: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    from sklearn.exceptions import ConvergenceWarning  # slow to import
+    from sklearn.linear_model import LogisticRegression
+
+    probe = LogisticRegression(C=_PROBE_INVERSE_PENALTY, max_iter=_PROBE_ITERATIONS)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return probe.fit(features, labels).predict(queries)

@@ -1,0 +1,41 @@
+"""MixUp (Zhang et al., 2018), for any loss: a batch's images each blend in another of the batch."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from aspil_jax.training import parallel
+
+
+class Targets(NamedTuple):
+    labels: jax.Array
+    partners: jax.Array | None = None  # the labels of the images blended in
+    share: jax.Array | float = 1.0  # of each image that is its own
+
+    def map(self, change: Callable[[jax.Array], jax.Array]) -> "Targets":
+        """Makes one change to both kinds of label."""
+        return Targets(change(self.labels), jax.tree.map(change, self.partners), self.share)
+
+    def mean(self, loss: Callable[[jax.Array], jax.Array]) -> jax.Array:
+        """A loss of labels, shared between both kinds as the pixels are."""
+        if self.partners is None:
+            return loss(self.labels)
+        return self.share * loss(self.labels) + (1 - self.share) * loss(self.partners)
+
+
+def mixed(
+    key: jax.Array, views: list[jax.Array], labels: jax.Array, alpha: float, distance: int
+) -> tuple[list[jax.Array], Targets]:
+    """A batch is in random order, so each image's partner is the one `distance` places on."""
+    if not alpha:
+        return views, Targets(labels)
+
+    def partners(local: jax.Array) -> jax.Array:
+        moved = jnp.roll(parallel.whole_batch(local), -distance, 0)
+        return moved[parallel.batch_positions(len(local))]
+
+    share = jax.random.beta(key, alpha, alpha)
+    blends = [share * images + (1 - share) * partners(images) for images in views]
+    return blends, Targets(labels, partners(labels), share)
