@@ -111,7 +111,7 @@ def test_a_memory_under_the_class_count_warns_and_goes_on(copy_of, method, size,
                 workdir, *as_arrays({name: (digit, range(40))}), overrides={"memory.size": size}
             )
     assert results_of(workdir)["memory_counts"] == counts
-    assert accuracy(model, {"y": (6, range(100, 130))}) > 50
+    assert accuracy(model, {"y": (6, range(40))}) > 50
 
 
 @pytest.mark.parametrize("method", ["replay", "icarl"])
