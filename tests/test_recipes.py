@@ -29,6 +29,7 @@ from aspil_jax.workdir import Workdir
 EVERYTHING = {
     "model__backbone": "two_layers",
     "data__augment": "cutout",
+    "train__optimiser": "muon",
     "train__schedule": "cosine",
     "train__warmup_share": 0.1,
     "train__mixup": 0.4,

@@ -117,6 +117,7 @@ FIELDS: dict[str, Field] = {
     "train.batch_size": _whole(128, 2),
     "train.epochs": _whole(200, 1),
     "train.epoch_scale": _positive(1.0),
+    "train.optimiser": _one_of("sgd", "muon"),
     "train.momentum": _share_or_zero(0.9),
     "train.weight_decay": _not_negative(5e-4),
     "train.schedule": _one_of("steps", "cosine"),

@@ -98,6 +98,7 @@ def make_plan(
         train.mixup,
         train.label_smoothing,
         train.averaged_share,
+        train.optimiser,
     )
     curriculum = curriculum or load_curriculum(config.data)
     if method.memory_size is not None and method.memory_size < len(curriculum.class_names):

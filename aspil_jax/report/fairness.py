@@ -17,6 +17,13 @@ _CONDITIONS = {
     "augmentation": ("data.augment", "train.mixup"),
     "backbone": ("model.backbone", "model.width", "model.stem", "model.pretrained"),
     "training budget": ("train.epochs", "train.epoch_scale", "train.batch_size"),
+    "training recipe": (
+        "train.optimiser",
+        "train.schedule",
+        "train.warmup_share",
+        "train.label_smoothing",
+        "train.averaged_share",
+    ),
 }
 _CLASSES_SHOWN = 3
 

@@ -17,7 +17,7 @@ from aspil_jax.models.pretrained import Weights, overlaid
 from aspil_jax.models.variables import channel_layout, fresh_variables
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import TaskImages, steps_per_epoch
-from aspil_jax.training.optimiser import sgd, stage_optimiser
+from aspil_jax.training.optimiser import stage_optimiser, unmasked_optimiser
 from aspil_jax.training.stage import Stage
 from aspil_jax.training.state import Branch, Losses, Setup, StageInputs, TrainState
 from aspil_jax.training.step import train_steps
@@ -105,7 +105,7 @@ class StageRun:
         auxiliary = None
         if stage.auxiliary:
             fresh = fresh_variables(AuxiliaryBranch(setup.architecture), self._start_key)
-            auxiliary = _at_rest(fresh, lambda: sgd(setup, self._inputs, step))
+            auxiliary = _at_rest(fresh, lambda: unmasked_optimiser(setup, self._inputs, step))
         own_teacher = variables if stage.own_teacher else None
         average = variables if setup.averaged_share else None
         return TrainState(step, main, auxiliary, masks, own_teacher, average)

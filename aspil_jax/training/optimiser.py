@@ -1,4 +1,4 @@
-"""Each stage's optimiser: SGD, composed with the masks that the stage asks for."""
+"""Each stage's optimiser: SGD or Muon, composed with the masks that the stage asks for."""
 
 import jax
 import jax.numpy as jnp
@@ -9,20 +9,41 @@ from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout, head_leaves
 from aspil_jax.regions import Regions
 from aspil_jax.training import schedules
+from aspil_jax.training.muon import all_but_kernels, muon_direction
 from aspil_jax.training.stage import Scope, Stage
 from aspil_jax.training.state import Setup, StageInputs
 from aspil_jax.training.transforms import add_l1_gradient, fade_channels, freeze_channels
 
 
-def sgd(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientTransformation:
+def _step_size(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientTransformation:
     factor = schedules.RATES[setup.schedule](step, inputs.steps)
     if setup.warmup_share:
         factor *= schedules.warmup_factor(step, inputs.steps, setup.warmup_share)
+    return optax.scale(-inputs.rate * factor)
+
+
+def sgd(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientTransformation:
     return optax.chain(
         optax.add_decayed_weights(setup.weight_decay),
         optax.trace(setup.momentum, nesterov=True),
-        optax.scale(-inputs.rate * factor),
+        _step_size(setup, inputs, step),
     )
+
+
+def muon(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientTransformation:
+    """For the convolutions; every other array gets the update of `sgd`."""
+    return optax.chain(
+        optax.add_decayed_weights(setup.weight_decay, mask=all_but_kernels),
+        optax.trace(setup.momentum, nesterov=True),
+        muon_direction(),
+        _step_size(setup, inputs, step),
+    )
+
+
+def unmasked_optimiser(
+    setup: Setup, inputs: StageInputs, step: jax.Array
+) -> optax.GradientTransformation:
+    return {"sgd": sgd, "muon": muon}[setup.optimiser](setup, inputs, step)
 
 
 def stage_optimiser(
@@ -31,7 +52,7 @@ def stage_optimiser(
     """The main branch's optimiser at `step`. Its only state is the momentum."""
     layout = channel_layout(Network(setup.architecture))["params"]
     in_head = head_leaves(layout)
-    chain = [sgd(setup, inputs, step)]
+    chain = [unmasked_optimiser(setup, inputs, step)]
     if stage.split:
         gammas = jax.tree.map(lambda declared: declared.is_gamma, layout)
         chain.insert(0, optax.masked(add_l1_gradient(stage.split.l1_weight), gammas))
@@ -42,7 +63,10 @@ def stage_optimiser(
         chain.append(fade_channels(region_masks.fading_masks(layout, kept), steps_left))
     if stage.scope is Scope.FREE_REGION:
         free = region_masks.free_masks(layout, regions)
-        chain.append(freeze_channels(jax.tree.map(jnp.logical_or, free, in_head)))
+        freeze = freeze_channels(jax.tree.map(jnp.logical_or, free, in_head))
+        if setup.optimiser == "muon":  # else the frozen entries would take most of each step
+            chain.insert(0, freeze)
+        chain.append(freeze)
     if stage.scope is Scope.ALL_BUT_OLD_CLASSES:
         is_new = jnp.arange(setup.architecture.capacity) >= inputs.classes.old
         trainable = jax.tree.map(lambda declared: is_new if declared.by_class else True, layout)

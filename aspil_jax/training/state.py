@@ -31,6 +31,7 @@ class Setup:
     mixup: float  # α
     label_smoothing: float
     averaged_share: float  # of each stage's steps, at its end
+    optimiser: str = "sgd"
 
 
 class StageInputs(NamedTuple):

@@ -15,7 +15,7 @@ from aspil_jax.models.variables import channel_layout
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import Batches
 from aspil_jax.training.mixup import Targets, mixed
-from aspil_jax.training.optimiser import sgd, stage_optimiser
+from aspil_jax.training.optimiser import stage_optimiser, unmasked_optimiser
 from aspil_jax.training.stage import Scope, Stage
 from aspil_jax.training.state import Branch, Losses, Setup, StageInputs, TrainState
 from aspil_jax.training.terms import Forward, Term
@@ -73,7 +73,7 @@ def train_step(
     )
     optimisers = (
         stage_optimiser(setup, stage, inputs, state.step, state.regions),
-        sgd(setup, inputs, state.step),
+        unmasked_optimiser(setup, inputs, state.step),
     )
     main, auxiliary = (
         branch and _updated(branch, *rest)
