@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax.atomic import replacing
 from aspil_jax.checkpoint import Checkpoints, TaskSnapshot
+from aspil_jax.config.editions import earlier_recipe
 from aspil_jax.config.values import differences, resolve_stored
 from aspil_jax.errors import InputError
 from aspil_jax.terminal import listed
@@ -48,6 +49,11 @@ class Workdir:
                         f"{self.path} holds {name} but no snapshot to go on from, so training "
                         "would overwrite it. Move it away, or choose another --workdir."
                     )
+
+    def kept_recipe(self, config: ConfigDict) -> dict[str, str]:
+        """Overrides for a run that began with an earlier recipe of the same bundled config."""
+        self.require_safe_to_write()
+        return {} if self.checkpoints.is_empty() else earlier_recipe(self.stored_config(), config)
 
     def require_fit_for(self, config: ConfigDict) -> None:
         """Also refuses a folder that holds work done under another config."""

@@ -4,12 +4,12 @@ import dataclasses
 
 GROUPS = {
     "steps": "One iCaRL step of cifar100.py, teacher included",
-    "runs": "All of cifar100_cpu.py at train.epoch_scale=0.25, from the process's start",
+    "runs": "All of cifar100_cpu_sgd.py at train.epoch_scale=0.25, from the process's start",
     "stages": "One step of each kind of ASPIL stage",
     "scaling": "iCaRL with ten times the images, and ten times the tasks",
     "optimiser": "The SGD update alone, on the parameters of cifar100.py",
 }
-FULL, REDUCED = "cifar100.py", "cifar100_cpu.py"
+FULL, REDUCED = "cifar100.py", "cifar100_cpu_sgd.py"
 
 _KEEP_THE_HEAP = {
     "MALLOC_MMAP_MAX_": "0",

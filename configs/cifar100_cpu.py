@@ -1,9 +1,12 @@
-"""The reduced protocol: 25 classes of real CIFAR-100 in 5 tasks, sized for two CPU cores.
+"""The reduced protocol with our most accurate recipe: 25 classes of real CIFAR-100 in 5 tasks.
 
     python -m aspil_jax.main --config=configs/cifar100_cpu.py
 
-docs/results.md gives the accuracy and time of each method.
+It is sized for two CPU cores. docs/results.md gives its accuracy and time, and what each setting
+was worth on validation images.
 """
+
+from pathlib import Path
 
 from ml_collections import ConfigDict
 
@@ -11,29 +14,24 @@ import aspil_jax
 
 
 def get_config() -> ConfigDict:
-    config = aspil_jax.default_config()
-    config.data.name = "cifar100"
-    config.data.task_sizes = (5,) * 5
-    config.memory.size = 500
+    config = aspil_jax.load_config(Path(__file__).with_name("cifar100_cpu_sgd.py"))
+    config.data.augment = "autoaugment"
+    config.train.optimiser = "muon"
+    config.train.schedule = "cosine"
+    config.train.warmup_share = 0.05
+    config.train.weight_decay = 2e-3
+    config.train.label_smoothing = 0.1
+    config.train.averaged_share = 0.25
+    for method in (config.aspil, config.finetune, config.replay, config.joint, config.adjusted_kd):
+        method.head = "linear"
+        method.rate = 0.1
+    config.aspil.kd_weight = config.adjusted_kd.kd_weight = 2.0
 
-    config.model.backbone = "resnet10"
-    config.model.width = 32
-    config.model.stem = "strided"
-    config.train.epochs = 28
-
-    # The paper's rate and weights underfit on a schedule this short.
-    config.aspil.rate = 0.3
-    config.aspil.isolation_share = 0.25
-    config.aspil.head_epochs = 2
-    config.aspil.ce_weight = 1.0
-    config.aspil.logit_adjustment = True
-    config.aspil.kd_in_isolation = True
-    config.aspil.old_ratio = 0.8
-    config.aspil.revived_gamma = 0.5
-    config.aspil.revived_gamma_relative = False
-
-    # These have no published head, so they share ASPIL's head and rate.
-    for baseline in (config.finetune, config.replay, config.joint, config.adjusted_kd):
-        baseline.head = "l2"
-        baseline.rate = 0.3
+    # Every stage restarts the rate, so one stage of each task gets nearly all of the epochs.
+    config.aspil.split_share = 0.96
+    config.aspil.isolation_share = 0.07
+    config.aspil.old_ratio = 0.9
+    # Logit adjustment has already evened out old and new classes.
+    config.aspil.margin_weight = 0.05
+    config.aspil.head_epochs = 0
     return config

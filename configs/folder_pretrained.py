@@ -13,7 +13,7 @@ import aspil_jax
 
 
 def get_config() -> ConfigDict:
-    config = aspil_jax.load_config(Path(__file__).with_name("folder.py"))
+    config = aspil_jax.load_config(Path(__file__).with_name("folder_sgd.py"))
     config.data.image_size = 64
     config.model.pretrained = "timm/resnet18.a1_in1k"
     config.model.backbone = "resnet18"

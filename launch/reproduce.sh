@@ -5,9 +5,9 @@
 # where it stopped.
 #
 #   RUN                  CONFIG:METHOD, such as cifar100:icarl, or benchmark:TABLE, or sweep:NAME
-#                        (default: the benchmark's steps, the paper's run, four baselines, the
-#                        benchmark's other tables, and every sweep; the miniImageNet ones only
-#                        if their data is there, and last the one that downloads CUB-200)
+#                        (default: the benchmark's steps, the paper's run, the best recipe, the
+#                        baselines, the benchmark's other tables, and every sweep; the miniImageNet
+#                        ones only if their data is there, and last the one that downloads CUB-200)
 #   --protocol=SIZE      For the sweeps: full (default) or reduced
 #   --seeds=N,N          For the sweeps (default: 0)
 #   --time_limit=SECONDS Save and exit with status 3 after this long. A compilation, a snapshot
@@ -40,7 +40,9 @@ done
 named=${#runs[@]}
 [ "$named" -gt 0 ] || runs=(
     benchmark:steps
-    cifar100:{aspil,icarl,replay,finetune,joint}
+    cifar100:aspil
+    cifar100_best:{aspil,adjusted_kd,wa,icarl}
+    cifar100:{icarl,replay,finetune,joint}
     benchmark:{stages,optimiser,runs,scaling}
     sweep:{table1,table8,table{3,4,5,6,7,9,10,11,B1},figure{9d,A1}}
     sweep:{table{1,3,7}_mini,table2,figure16c}

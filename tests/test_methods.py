@@ -60,7 +60,7 @@ def test_fusion_none_keeps_the_gates_and_trains_no_auxiliary_branch():
 
 
 def test_epoch_scale_leaves_every_stage_at_least_one_epoch():
-    method = declared("cifar100_cpu.py", **{"train.epoch_scale": "0.1"})
+    method = declared("cifar100_cpu_sgd.py", **{"train.epoch_scale": "0.1"})
     assert [stage.epochs for stage in method.later_tasks] == [1, 2, 1]
 
 
@@ -100,3 +100,20 @@ def test_icarl_runs_with_fewer_exemplars_than_classes(tmp_path, size):
     assert results["memory_counts"] == [1] * size + [0] * (7 - size)
     norms = np.linalg.norm(Workdir(tmp_path).snapshot().class_means, axis=1)
     np.testing.assert_allclose(norms, 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "name", ["cifar100_cpu.py", "cifar100_best.py", "folder.py", "quickstart.py"]
+)
+def test_our_recipes_keep_all_four_parts_of_aspil(name):
+    method = declared(name)
+    isolate, integrate = method.later_tasks
+    assert isolate.scope is Scope.FREE_REGION
+    assert (method.architecture.slm, method.architecture.gbf, integrate.auxiliary) == (True,) * 3
+    assert "margin" in [term.name for term in integrate.terms]
+
+
+def test_the_best_recipe_has_the_papers_network_tasks_memory_and_epochs():
+    best, paper = map(aspil_jax.load_config, ("cifar100_best.py", "cifar100.py"))
+    assert (best.model, best.memory) == (paper.model, paper.memory)
+    assert (best.data.task_sizes, best.train.epochs) == (paper.data.task_sizes, 200)

@@ -26,7 +26,7 @@ OVERRIDES = {
     "model.width": "8",
     "train.epochs": "12",
 }
-FLAGS = ["--config=quickstart.py", *(f"--config.{name}={v}" for name, v in OVERRIDES.items())]
+FLAGS = ["--config=quickstart_sgd.py", *(f"--config.{name}={v}" for name, v in OVERRIDES.items())]
 
 
 class TwoLayers(extend.Backbone):
@@ -46,7 +46,7 @@ extend.add_backbone("two_layers", TwoLayers)
 def tiny_config(**overrides):
     """Write a dot in a field's name as two underscores."""
     named = {name.replace("__", "."): str(value) for name, value in overrides.items()}
-    return resolve(with_overrides(aspil_jax.load_config("quickstart.py"), OVERRIDES | named))
+    return resolve(with_overrides(aspil_jax.load_config("quickstart_sgd.py"), OVERRIDES | named))
 
 
 def second_task_stage(snapshot, name, **overrides):

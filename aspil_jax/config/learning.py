@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from ml_collections import ConfigDict
 
+from aspil_jax.config.editions import earlier_recipe
 from aspil_jax.config.files import load_bundled
 from aspil_jax.config.values import differences, resolve, with_overrides
 from aspil_jax.errors import InputError
@@ -26,6 +27,8 @@ def learning_config(
         return config
     for name in (*_OF_A_DATA_SET, "dir"):
         config.data[name] = stored.data[name]
+    if given is not None and "train.optimiser" not in overrides:
+        config = with_overrides(config, earlier_recipe(stored, config))
     changes = differences(stored, config, "in the workdir", "now")
     if fixed := [line for name, line in changes.items() if _shapes_the_network(name)]:
         raise InputError(

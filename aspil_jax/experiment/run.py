@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax import processes, runtime
 from aspil_jax.checkpoint import TaskSnapshot
-from aspil_jax.config.values import differences, resolve
+from aspil_jax.config.values import differences, resolve, with_overrides
 from aspil_jax.errors import InputError
 from aspil_jax.experiment.plan import Plan, make_plan
 from aspil_jax.experiment.progress import Progress
@@ -46,6 +46,7 @@ def train(
             "This config has no tasks. Use `aspil learn --workdir=DIR --data=DIR`, or set "
             "data.dir and data.task_sizes to divide one folder's classes into tasks."
         )
+    config = with_overrides(config, processes.on_first(lambda: folder.kept_recipe(config)))
     processes.on_first(lambda: folder.require_fit_for(config))
     done = max(processes.on_first(folder.checkpoints.finished_tasks), default=0)
     finished = done >= len(config.data.task_sizes)

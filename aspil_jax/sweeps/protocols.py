@@ -14,12 +14,12 @@ class Protocol(NamedTuple):
     name: str
     full_config: str
     full: dict[str, object]  # changes to that config
-    reduced: dict[str, object]  # changes to cifar100_cpu.py
+    reduced: dict[str, object]  # changes to cifar100_cpu_sgd.py
 
     def config(self, size: str) -> ConfigDict:
-        file, changes = (
-            (self.full_config, self.full) if size == "full" else ("cifar100_cpu.py", self.reduced)
-        )
+        file, changes = self.full_config, self.full
+        if size != "full":
+            file, changes = "cifar100_cpu_sgd.py", self.reduced
         return with_overrides(load_bundled(file), {k: str(value) for k, value in changes.items()})
 
 
