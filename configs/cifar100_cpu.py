@@ -6,32 +6,41 @@ It is sized for two CPU cores. docs/results.md gives its accuracy and time, and 
 was worth on validation images.
 """
 
-from pathlib import Path
-
 from ml_collections import ConfigDict
 
 import aspil_jax
 
 
 def get_config() -> ConfigDict:
-    config = aspil_jax.load_config(Path(__file__).with_name("cifar100_cpu_sgd.py"))
+    config = aspil_jax.default_config()
+    config.data.name = "cifar100"
+    config.data.task_sizes = (5,) * 5
     config.data.augment = "autoaugment"
+    config.memory.size = 500
+
+    config.model.backbone = "resnet10"
+    config.model.width = 32
+    config.model.stem = "strided"
+    config.train.epochs = 28
+    config.train.weight_decay = 2e-3
     config.train.optimiser = "muon"
     config.train.schedule = "cosine"
     config.train.warmup_share = 0.05
-    config.train.weight_decay = 2e-3
     config.train.label_smoothing = 0.1
     config.train.averaged_share = 0.25
-    for method in (config.aspil, config.finetune, config.replay, config.joint, config.adjusted_kd):
-        method.head = "linear"
-        method.rate = 0.1
-    config.aspil.kd_weight = config.adjusted_kd.kd_weight = 2.0
 
+    config.aspil.head = "linear"
+    config.aspil.rate = 0.1  # as every baseline has
+    config.aspil.margin_weight = 0.05
+    config.aspil.kd_weight = config.adjusted_kd.kd_weight = 2.0
+    config.aspil.ce_weight = 1.0
+    config.aspil.logit_adjustment = True
+    config.aspil.kd_in_isolation = True
+    config.aspil.head_epochs = 0
     # Every stage restarts the rate, so one stage of each task gets nearly all of the epochs.
     config.aspil.split_share = 0.96
     config.aspil.isolation_share = 0.07
     config.aspil.old_ratio = 0.9
-    # Logit adjustment has already evened out old and new classes.
-    config.aspil.margin_weight = 0.05
-    config.aspil.head_epochs = 0
+    config.aspil.revived_gamma = 0.5
+    config.aspil.revived_gamma_relative = False
     return config

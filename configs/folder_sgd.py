@@ -1,4 +1,4 @@
-"""Your own class folders under plain SGD. `folder.py` and `folder_pretrained.py` build on it.
+"""Your own class folders under plain SGD. `folder_pretrained.py` builds on it.
 
     aspil learn --workdir=birds --data=monday/ --config=folder_sgd.py
 

@@ -1,15 +1,17 @@
 """A command that began a run under a bundled config's earlier recipe still resumes it."""
 
 import json
+import shutil
+import zipfile
 
 import chex
 import pytest
-from tiny import OVERRIDES, tiny_config
+from tiny import OVERRIDES, ROOT, tiny_config
 
 import aspil_jax
-from aspil_jax.config.editions import earlier_recipe
+from aspil_jax.config.editions import earlier_recipe, lasting_settings
 from aspil_jax.config.learning import learning_config
-from aspil_jax.config.values import differences, resolve, with_overrides
+from aspil_jax.config.values import differences, flatten, resolve, with_overrides
 from aspil_jax.workdir import Workdir
 
 TYPED = {"method": "replay", "model.backbone": "two_layers", "train.snapshot_seconds": "0"}
@@ -28,16 +30,17 @@ def test_each_revised_config_leads_back_to_its_earlier_recipe(name, typed):
     assert differences(then, with_overrides(now, overrides), "", "") == {}
 
 
-@pytest.mark.parametrize(
-    ("name", "typed"),
-    [
-        ("quickstart.py", {"seed": "1"}),
-        ("quickstart.py", {"aspil.old_ratio": "0.6"}),
-        ("quickstart_sgd.py", {"train.optimiser": "muon"}),
-    ],
-)
-def test_a_change_of_the_users_own_is_not_undone(name, typed):
-    assert earlier_recipe(bundled("quickstart_sgd.py"), bundled(name, **typed)) == {}
+@pytest.mark.parametrize("typed", [{"seed": "1"}, {"aspil.old_ratio": "0.6"}])
+def test_a_change_of_the_users_own_is_not_undone(typed):
+    then, now = bundled("quickstart_sgd.py"), bundled("quickstart.py", **typed)
+    with pytest.warns(UserWarning, match="keeps it"):
+        kept = with_overrides(now, earlier_recipe(then, now))
+    assert differences(then, kept, "", "").keys() == typed.keys()
+
+
+def test_asking_for_some_of_the_options_is_no_revision():
+    now = bundled("quickstart_sgd.py", **{"train.optimiser": "muon", "train.schedule": "cosine"})
+    assert earlier_recipe(bundled("quickstart_sgd.py"), now) == {}
 
 
 def test_the_same_command_finishes_the_run_as_it_began(tmp_path):
@@ -57,8 +60,27 @@ def test_the_same_command_finishes_the_run_as_it_began(tmp_path):
     )
 
 
-def test_learn_keeps_the_earlier_recipe_unless_told_the_optimiser():
-    stored, given = bundled("folder_sgd.py"), bundled("folder.py")
+@pytest.mark.parametrize("typed", [{}, {"train.epochs": 20}, {"train.label_smoothing": 0.1}])
+def test_learn_keeps_the_earlier_recipe_and_what_is_typed(typed):
+    stored = bundled("folder_sgd.py")
     with pytest.warns(UserWarning, match="recipe of folder_sgd.py"):
-        assert learning_config(stored, given, {}) == stored
+        config = learning_config(stored, bundled("folder.py"), typed)
+    assert differences(stored, config, "", "").keys() == typed.keys()
+
+
+def test_learn_takes_the_new_recipe_when_told_the_optimiser():
+    stored, given = bundled("folder_sgd.py"), bundled("folder.py")
     assert learning_config(stored, given, {"train.optimiser": "muon"}) == given
+
+
+def test_a_field_added_since_format_1_keeps_a_stopped_learns_fingerprint():
+    with zipfile.ZipFile(ROOT / "tests/fixtures/format1.zip") as archive:
+        stored = json.loads(archive.read("workdir/config.json"))
+    assert lasting_settings(resolve(stored)).keys() <= flatten(stored).keys()
+    assert lasting_settings(bundled("folder.py"))["train.optimiser"] == "muon"
+
+
+@pytest.mark.parametrize("name", ["cifar100_cpu.py", "folder.py", "quickstart.py"])
+def test_a_copy_of_a_revised_config_stands_alone(name, tmp_path):
+    copy = shutil.copy(ROOT / "configs" / name, tmp_path / "mine.py")
+    assert aspil_jax.load_config(copy) == aspil_jax.load_config(name)

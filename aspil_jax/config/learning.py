@@ -27,8 +27,8 @@ def learning_config(
         return config
     for name in (*_OF_A_DATA_SET, "dir"):
         config.data[name] = stored.data[name]
-    if given is not None and "train.optimiser" not in overrides:
-        config = with_overrides(config, earlier_recipe(stored, config))
+    if given is not None:
+        config = with_overrides(config, earlier_recipe(stored, config, overrides.keys()))
     changes = differences(stored, config, "in the workdir", "now")
     if fixed := [line for name, line in changes.items() if _shapes_the_network(name)]:
         raise InputError(

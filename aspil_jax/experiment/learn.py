@@ -13,8 +13,8 @@ from ml_collections import ConfigDict
 
 from aspil_jax import runtime
 from aspil_jax.checkpoint import TaskSnapshot
+from aspil_jax.config.editions import lasting_settings
 from aspil_jax.config.learning import learning_config
-from aspil_jax.config.values import affecting_results
 from aspil_jax.data import own_images
 from aspil_jax.data.archive import Archive
 from aspil_jax.data.own_images import OwnImages
@@ -193,7 +193,7 @@ def _fingerprint(plan: Plan) -> str:
     """Tells this call from one with other images or settings, whose half-done work is of no use."""
     train = plan.curriculum.train
     content = hashlib.blake2b(
-        ascii((affecting_results(plan.config), plan.curriculum.class_names)).encode()
+        ascii((lasting_settings(plan.config), plan.curriculum.class_names)).encode()
     )
     for array in train:
         content.update(np.ascontiguousarray(array).data)

@@ -29,11 +29,11 @@ def orthogonalised(matrix: jax.Array) -> jax.Array:
     matrix /= jnp.linalg.norm(matrix) + 1e-7
     identity = jnp.eye(len(matrix))
     with jax.default_matmul_precision("highest"):  # the Gram matrix squares the condition number
-        gram, product = matrix @ matrix.T, None
+        gram, product = matrix @ matrix.T, identity
         for _ in range(_ITERATIONS):
             factor = a * identity + b * gram + c * gram @ gram
             gram = factor @ gram @ factor
-            product = factor if product is None else factor @ product
+            product = factor @ product
         return product @ matrix
 
 
