@@ -49,7 +49,10 @@ def unmasked_optimiser(
 def stage_optimiser(
     setup: Setup, stage: Stage, inputs: StageInputs, step: jax.Array, regions: Regions
 ) -> optax.GradientTransformation:
-    """The main branch's optimiser at `step`. Its only state is the momentum."""
+    """The main branch's optimiser at `step`. Its only state is the momentum.
+
+    A rolling snapshot names the momentum by its place in the chain, so that place must not move.
+    """
     layout = channel_layout(Network(setup.architecture))["params"]
     in_head = head_leaves(layout)
     chain = [unmasked_optimiser(setup, inputs, step)]

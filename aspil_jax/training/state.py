@@ -31,7 +31,7 @@ class Setup:
     mixup: float  # α
     label_smoothing: float
     averaged_share: float  # of each stage's steps, at its end
-    optimiser: str = "sgd"
+    optimiser: str  # of the convolutions
 
 
 class StageInputs(NamedTuple):
