@@ -20,6 +20,6 @@ def get_config() -> ConfigDict:
     config.memory = paper.memory
     config.model = paper.model
     config.train.epochs = paper.train.epochs
-    config.train.weight_decay = paper.train.weight_decay  # seven times the epochs need less of it
+    config.train.weight_decay = paper.train.weight_decay  # decay adds up over 7 times the epochs
     config.data.augment = "autoaugment_cutout"  # the usual pair for long schedules
     return config

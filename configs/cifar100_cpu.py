@@ -2,8 +2,8 @@
 
     python -m aspil_jax.main --config=configs/cifar100_cpu.py
 
-It is sized for two CPU cores. docs/results.md gives its accuracy and time, and what each setting
-was worth on validation images.
+It is sized for two CPU cores. docs/results.md gives its accuracy and time, and what the recipe
+is worth on validation images.
 """
 
 from ml_collections import ConfigDict
