@@ -68,8 +68,10 @@ def test_learn_keeps_the_earlier_recipe_and_what_is_typed(typed):
     assert differences(stored, config, "", "").keys() == typed.keys()
 
 
-def test_learn_takes_the_new_recipe_when_told_the_optimiser():
+def test_learn_names_the_flag_that_takes_the_new_recipe():
     stored, given = bundled("folder_sgd.py"), bundled("folder.py")
+    with pytest.warns(UserWarning, match="folder.py, add --config.train.optimiser=muon"):
+        assert learning_config(stored, given, {}) != given
     assert learning_config(stored, given, {"train.optimiser": "muon"}) == given
 
 

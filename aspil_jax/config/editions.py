@@ -26,7 +26,10 @@ _ADDED_FIELDS = _IN_EVERY_REVISION | {
 
 
 def earlier_recipe(
-    stored: ConfigDict, config: ConfigDict, typed: Collection[str] = ()
+    stored: ConfigDict,
+    config: ConfigDict,
+    typed: Collection[str] = (),
+    remedy: str = "choose another --workdir",
 ) -> dict[str, str]:
     """The overrides that undo a bundled config's revision since `stored`, bar `typed` fields."""
     changed = differences(stored, config, "", "").keys()
@@ -44,7 +47,7 @@ def earlier_recipe(
     *_, current, revised = max(fits)
     warnings.warn(
         f"This run began with the recipe of {_EARLIER[current]}, and keeps it. For that of "
-        f"{current}, choose another --workdir.",
+        f"{current}, {remedy}.",
         stacklevel=2,
     )
     return {name: str(then[name]) for name in revised.difference(typed)}

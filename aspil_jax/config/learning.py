@@ -28,7 +28,8 @@ def learning_config(
     for name in (*_OF_A_DATA_SET, "dir"):
         config.data[name] = stored.data[name]
     if given is not None:
-        config = with_overrides(config, earlier_recipe(stored, config, overrides.keys()))
+        remedy = "add --config.train.optimiser=muon"  # another workdir would lose the old classes
+        config = with_overrides(config, earlier_recipe(stored, config, overrides.keys(), remedy))
     changes = differences(stored, config, "in the workdir", "now")
     if fixed := [line for name, line in changes.items() if _shapes_the_network(name)]:
         raise InputError(
