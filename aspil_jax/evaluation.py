@@ -11,6 +11,7 @@ from flax import traverse_util
 
 from aspil_jax import regions
 from aspil_jax.models.channels import Tree
+from aspil_jax.models.gbf import FUSION_NORMS
 from aspil_jax.models.head import l2_normalise
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, Network
@@ -34,18 +35,24 @@ class Embedding(NamedTuple):
     features: np.ndarray  # of unit length
     logits: np.ndarray  # for the head's whole capacity
     closed_shares: np.ndarray  # of each SLM level's mask, over the channels that have not faded
+    fusion_norms: np.ndarray  # of what GBF gathers and of its fused map; no columns without GBF
 
 
 @functools.cache
 def _compiled_forward(architecture: Architecture) -> parallel.Mapped:
     def forward(variables: Tree, live: Tree, images: jax.Array) -> tuple[jax.Array, ...]:
         network = Network(architecture)
-        (features, logits), sown = network.apply(variables, images, Mode(), mutable=CLOSED_SHARE)
+        (features, logits), sown = network.apply(
+            variables, images, Mode(), mutable=[CLOSED_SHARE, FUSION_NORMS]
+        )
         closed = [
             shares.mean(1, where=live[path[-1]])
-            for path, (shares,) in sorted(traverse_util.flatten_dict(sown).items())
+            for path, (shares,) in sorted(
+                traverse_util.flatten_dict(sown.get(CLOSED_SHARE, {})).items()
+            )
         ]
-        return l2_normalise(features), logits, jnp.array(closed).reshape(-1, len(images)).T
+        norms = jnp.array(jax.tree.leaves(sown.get(FUSION_NORMS))).reshape(len(images), -1)
+        return l2_normalise(features), logits, jnp.array(closed).reshape(-1, len(images)).T, norms
 
     return parallel.on_local_devices(forward)
 

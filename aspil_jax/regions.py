@@ -13,6 +13,9 @@ import numpy as np
 from aspil_jax.models.channels import Declaration, Tree
 
 Regions = dict[str, jax.Array]  # by channel space: True for an old channel, False for a free one
+ChannelScores = dict[str, jax.Array]  # by channel space; the highest make the old region
+
+_DEAD_GAMMA = 0.01
 
 
 def growing_old_ratio(task: int, first: float, last: float, tasks: int) -> float:
@@ -24,7 +27,7 @@ def growing_old_ratio(task: int, first: float, last: float, tasks: int) -> float
 def gammas_by_space(params: Tree, layout: Tree) -> dict[str, list[jax.Array]]:
     by_space: dict[str, list[jax.Array]] = {}
     for gamma, declared in zip(jax.tree.leaves(params), jax.tree.leaves(layout), strict=True):
-        if declared.is_gamma:
+        if declared.is_ranked_gamma:
             by_space.setdefault(declared.writes, []).append(gamma)
     return by_space
 
@@ -35,19 +38,43 @@ def all_old(params: Tree, layout: Tree) -> Tree:
     return {space: np.ones(gammas[0].shape, bool) for space, gammas in spaces.items()}
 
 
+def fading_costs(params: Tree, gradients: Tree, layout: Tree) -> ChannelScores:
+    """Returns the squared first-order change of the loss if each channel alone were faded.
+
+    This is the Taylor criterion of Molchanov et al. (2019). Unlike |γ|, it does not change when a
+    channel is scaled up and the weights that read it are scaled down.
+    """
+    changes: ChannelScores = {}
+    for value, gradient, declared in zip(
+        *map(jax.tree.leaves, (params, gradients, layout)), strict=True
+    ):
+        if declared.fades and declared.writes:
+            change = (value * gradient).reshape(-1, value.shape[-1]).sum(0)
+            changes[declared.writes] = changes.get(declared.writes, 0.0) + change
+    return {space: jnp.square(change) for space, change in changes.items()}
+
+
+def alive(params: Tree, layout: Tree) -> dict[str, np.ndarray]:
+    """Returns False, by space, for each channel whose every γ is too small to pass a signal on."""
+    spaces = gammas_by_space(params, layout)
+    return {space: np.abs(gammas).max(0) > _DEAD_GAMMA for space, gammas in spaces.items()}
+
+
 def _places(scores: jax.Array) -> jax.Array:
     """0 for the highest score, 1 for the next, and so on; ties go to the earlier channel."""
     return jnp.argsort(jnp.argsort(-scores))
 
 
-def rank(params: Tree, layout: Tree, old_ratio: jax.Array | float) -> Regions:
-    """Makes the top `old_ratio` of all channels old, by their largest |γ|.
+def rank(
+    params: Tree, layout: Tree, old_ratio: jax.Array | float, costs: ChannelScores | None = None
+) -> Regions:
+    """Makes the top `old_ratio` of all channels old: by `costs`, or else by their largest |γ|.
 
     Each space keeps a sixteenth of its channels, and at least two, on either side.
     """
     priorities, reserved = {}, 0
     for space, gammas in gammas_by_space(params, layout).items():
-        scores = jnp.abs(jnp.stack(gammas)).max(0)
+        scores = costs[space] if costs else jnp.abs(jnp.stack(gammas)).max(0)
         few = max(2, scores.size // 16)
         places = _places(scores)
         surely_old, surely_free = places < few, places >= scores.size - few
@@ -94,18 +121,27 @@ def cut(variables: Tree, layout: Tree, regions: Regions) -> Tree:
 
 
 def revive(
-    variables: Tree, fresh: Tree, layout: Tree, regions: Regions, gamma: float, relative: bool
+    variables: Tree,
+    fresh: Tree,
+    layout: Tree,
+    regions: Regions,
+    gamma: float,
+    relative: bool,
+    floor: float = 0.0,
 ) -> Tree:
     """Gives the free channels `fresh` filters and statistics, and a γ that lets them learn.
 
-    With `relative`, `gamma` is a share of the layer's median old |γ|.
+    With `relative`, `gamma` is a share of the layer's median old |γ|. That median leaves out any
+    |γ| under `floor`, and the share is raised to `floor` if it falls below.
     """
 
     def revive_one(value: np.ndarray, new: np.ndarray, declared: Declaration) -> np.ndarray:
         free = _writes_free(declared, regions)
         if declared.is_gamma:
-            unit = np.median(np.abs(value[~free])) if relative else 1.0
-            new = np.full_like(value, gamma * unit)
+            old = np.abs(value[~free])
+            live = old[old >= floor]
+            median = np.median(live) if live.size else 0.0
+            new = np.full_like(value, max(gamma * median, floor) if relative else gamma)
         return np.where(free, new, value)
 
     return jax.tree.map(revive_one, variables, fresh, layout)

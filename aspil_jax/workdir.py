@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax.atomic import replacing
 from aspil_jax.checkpoint import Checkpoints, TaskSnapshot
-from aspil_jax.config.editions import earlier_recipe
+from aspil_jax.config.revisions import earlier_recipe
 from aspil_jax.config.values import differences, resolve_stored
 from aspil_jax.errors import InputError
 from aspil_jax.terminal import listed
@@ -51,7 +51,7 @@ class Workdir:
                     )
 
     def kept_recipe(self, config: ConfigDict) -> dict[str, str]:
-        """Overrides for a run that began with an earlier recipe of the same bundled config."""
+        """Returns the overrides for a run that began with an earlier revision of its recipe."""
         self.require_safe_to_write()
         return {} if self.checkpoints.is_empty() else earlier_recipe(self.stored_config(), config)
 

@@ -13,6 +13,7 @@ import aspil_jax
 
 def get_config() -> ConfigDict:
     config = aspil_jax.default_config()
+    config.train.recipe, config.train.recipe_revision = "cifar100", 2
     config.data.name = "cifar100"
     config.data.task_sizes = (10,) * 10
     config.memory.size = 2000
@@ -35,4 +36,9 @@ def get_config() -> ConfigDict:
     config.aspil.l1_weight = 1e-4  # δ
     config.aspil.temperature = 2.0
     config.aspil.old_ratio = 0.5
+
+    # The paper leaves these open. docs/method.md gives the reason for each.
+    config.aspil.momentum = 0.0
+    config.aspil.revived_gamma, config.aspil.revived_gamma_floor = 1.0, 0.1
+    config.model.slm_start, config.model.gbf_start = "responsive", "open"
     return config

@@ -12,6 +12,7 @@ import aspil_jax
 
 def get_config() -> ConfigDict:
     config = aspil_jax.default_config()
+    config.train.recipe, config.train.recipe_revision = "folder", 2
     config.data.name = "folders"
     config.data.task_sizes = ()  # each `learn` adds a task
     config.data.image_size = 32
@@ -46,6 +47,7 @@ def get_config() -> ConfigDict:
     config.aspil.split_share = 0.96
     config.aspil.isolation_share = 0.07
     config.aspil.old_ratio = 0.9
-    config.aspil.revived_gamma = 0.5
-    config.aspil.revived_gamma_relative = False
+    config.aspil.ranking = "use"  # γ hardly leaves its first value in stages this short
+    config.aspil.revived_gamma, config.aspil.revived_gamma_floor = 1.0, 0.1
+    config.model.slm_start, config.model.gbf_start = "responsive", "open"
     return config

@@ -12,6 +12,7 @@ import aspil_jax
 
 def get_config() -> ConfigDict:
     config = aspil_jax.default_config()
+    config.train.recipe, config.train.recipe_revision = "folder_sgd", 2
     config.data.name = "folders"
     config.data.task_sizes = ()  # each `learn` adds a task
     config.data.image_size = 32
@@ -36,8 +37,9 @@ def get_config() -> ConfigDict:
     config.aspil.logit_adjustment = True
     config.aspil.kd_in_isolation = True
     config.aspil.old_ratio = 0.8
-    config.aspil.revived_gamma = 0.5
-    config.aspil.revived_gamma_relative = False
+    config.aspil.ranking = "use"  # γ hardly leaves its first value in stages this short
+    config.aspil.revived_gamma, config.aspil.revived_gamma_floor = 1.0, 0.1
+    config.model.slm_start, config.model.gbf_start = "responsive", "open"
 
     # These have no published head, so they share ASPIL's head.
     for baseline in (config.finetune, config.replay, config.joint, config.adjusted_kd):

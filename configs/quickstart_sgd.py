@@ -10,6 +10,7 @@ import aspil_jax
 
 def get_config() -> ConfigDict:
     config = aspil_jax.default_config()
+    config.train.recipe, config.train.recipe_revision = "quickstart_sgd", 2
     config.data.name = "digits"
     config.data.task_sizes = (2,) * 5
     config.data.augment = "none"  # a flipped digit is not the same digit
@@ -30,4 +31,7 @@ def get_config() -> ConfigDict:
     config.aspil.logit_adjustment = True
     config.aspil.kd_in_isolation = True
     config.aspil.old_ratio = 0.8
+    config.aspil.ranking = "use"  # γ hardly leaves its first value in stages this short
+    config.aspil.revived_gamma, config.aspil.revived_gamma_floor = 1.0, 0.1
+    config.model.slm_start, config.model.gbf_start = "responsive", "open"
     return config

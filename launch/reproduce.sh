@@ -8,7 +8,7 @@
 #                        (default: the benchmark's steps, the paper's run, the best recipe, the
 #                        baselines, the benchmark's other tables, and every sweep; the miniImageNet
 #                        ones only if their data is there, and last the one that downloads CUB-200)
-#   --protocol=SIZE      For the sweeps: full (default) or reduced
+#   --protocol=SIZE      For the sweeps: full (default), small or reduced
 #   --seeds=N,N          For the sweeps (default: 0)
 #   --time_limit=SECONDS Save and exit with status 3 after this long. A compilation, a snapshot
 #                        or a benchmark job under way is finished first, so leave a margin.

@@ -9,11 +9,17 @@ from tiny import random_images
 from aspil_jax.models.backbone import STEMS
 from aspil_jax.models.channels import Declaration, FeatureMap
 from aspil_jax.models.convolution import convolve, max_pool, stock_convolve
-from aspil_jax.models.gbf import AuxiliaryLevels, GatedFusion, pooled_levels
+from aspil_jax.models.gbf import (
+    FUSION_NORMS,
+    FUSION_STARTS,
+    AuxiliaryLevels,
+    GatedFusion,
+    pooled_levels,
+)
 from aspil_jax.models.head import HEADS, Head
 from aspil_jax.models.layers import BatchNorm, Mode
 from aspil_jax.models.network import Architecture, AuxiliaryBranch, Network
-from aspil_jax.models.slm import SelfLearningMask
+from aspil_jax.models.slm import MASK_STARTS, SelfLearningMask
 from aspil_jax.models.variables import (
     channel_layout,
     fresh_variables,
@@ -116,25 +122,31 @@ def dense(x, layer):
     return x @ layer["kernel"][0, 0] + layer.get("bias", 0)
 
 
-def test_slm_follows_its_equation():
-    x, module = noise(2, 3, 3, 8), SelfLearningMask(8, "out")
+@pytest.mark.parametrize(
+    ("start", "stored_threshold", "unit"), [("saturated", 0.55, 1), ("responsive", 0.625, 0.32)]
+)
+def test_slm_follows_its_equation(start, stored_threshold, unit):
+    x, module = noise(2, 3, 3, 8), SelfLearningMask(8, "out", start=MASK_STARTS[start])
     variables = randomised_params(module, FeatureMap(x, "in"))
     p = variables["params"]
-    p["threshold"], context = np.full(8, 0.5), p["context"]
+    p["threshold"], context = np.full(8, stored_threshold), p["context"]
     attention = np.exp(dense(x, context["attention"]))
     pooled = (x * attention).sum((1, 2), keepdims=True) / attention.sum((1, 2), keepdims=True)
     h = dense(pooled, context["squeeze"])
     h = (h - h.mean(-1, keepdims=True)) / np.sqrt(h.var(-1, keepdims=True) + 1e-5)
     h = np.maximum(h * context["norm"]["scale"] + context["norm"]["bias"], 0)
-    expected = sigmoid(50 * (sigmoid(dense(x + dense(h, context["expand"]), p["f1"])) - 0.5))
+    f1 = unit * dense(x + dense(h, context["expand"]), p["f1"])
+    expected = sigmoid(50 * (sigmoid(f1) - 0.55))
     mask = jax.jit(lambda v: module.apply(v, FeatureMap(x, "in")))(variables)
     np.testing.assert_allclose(mask, expected, atol=1e-4)
 
 
-def test_gbf_follows_its_equation():
+@pytest.mark.parametrize(("start", "origin", "unit"), [("shut", 0, 1), ("open", 1, 1 / 16)])
+def test_gbf_follows_its_equation(start, origin, unit):
+    fusion = GatedFusion(FUSION_STARTS[start])
     levels = [FeatureMap(noise(2, side, side, 4, seed=side), "s") for side in (8, 4, 2, 1)]
     offered = AuxiliaryLevels([noise(2, 1, 1, 4, seed=seed) for seed in range(3)], 0.25)
-    variables = randomised_params(GatedFusion(), levels, Mode(), offered)
+    variables = randomised_params(fusion, levels, Mode(), offered)
     p, y = variables["params"], levels[-1].values
 
     def norm(x, layer):
@@ -144,12 +156,16 @@ def test_gbf_follows_its_equation():
     for i in (1, 2, 3):
         main = dense(levels[i - 1].values.mean((1, 2), keepdims=True), p[f"project{i}"])
         x = norm(0.75 * main + 0.25 * offered.projected[i - 1], p[f"norm{i}"])
-        gathered += np.tanh(dense(x, p[f"gate{i}"])) * x
-    gate = sigmoid(dense(y, p["gate"]))
+        gathered += np.tanh(origin + dense(x, p[f"gate{i}"])) * x
+    gate = sigmoid(dense(unit * y, p["gate"]))
     fused = y + gate * y + (1 - gate) * gathered
     expected = np.maximum(fused + norm(dense(fused, p["last"]["conv"]), p["last"]["norm"]), 0)
-    got = jax.jit(lambda v: GatedFusion().apply(v, levels, Mode(), offered).values)(variables)
-    np.testing.assert_allclose(got, expected, atol=1e-4)
+    got, sown = jax.jit(lambda v: fusion.apply(v, levels, Mode(), offered, mutable=FUSION_NORMS))(
+        variables
+    )
+    np.testing.assert_allclose(got.values, expected, atol=1e-4)
+    norms = [np.linalg.norm(each, axis=-1).ravel() for each in ((1 - gate) * gathered, fused)]
+    np.testing.assert_allclose(sown[FUSION_NORMS]["norms"][0].T, norms, atol=1e-4)
 
 
 def test_levels_of_a_size_that_does_not_divide_are_averaged_in_windows():

@@ -55,6 +55,31 @@ def test_revival_renews_only_the_free_channels(relative, revived):
     assert result["k"].tolist() == [[1, 1, 1, 7]]
 
 
+@pytest.mark.parametrize(
+    ("old", "revived"), [([1e-5, 1e-5, -0.6], 0.3), ([1e-5, 0, 1e-5], 0.1), ([0.1, 0.1, 9], 0.1)]
+)
+def test_dead_old_channels_do_not_drag_the_revived_ones_down(old, revived):
+    layout, masks = {"g": Declaration((4,), "s", is_gamma=True)}, {"s": np.arange(4) < 3}
+    variables = {"g": np.array([*old, 0])}
+    result = regions.revive(variables, {"g": np.ones(4)}, layout, masks, 0.5, True, floor=0.1)
+    assert result["g"].tolist() == pytest.approx([*old, revived])
+
+
+def test_ranking_by_use_frees_a_channel_that_nothing_reads_however_large_its_gamma():
+    layout = {
+        "beta": Declaration((8,), "s", fades=True),
+        "gamma": Declaration((8,), "s", is_gamma=True, fades=True),
+        "reader": Declaration((8, 1), reads="s"),
+    }
+    gamma, reader = np.array([9.0, 9, 8, 8, 1, 1, 1, 1]), np.array([0, 0, 0.1, 0.1, 1, 2, 3, 4])
+    params = {"beta": np.ones(8), "gamma": gamma, "reader": reader[:, None]}
+    gradients = jax.grad(lambda p: ((2 * p["gamma"] + p["beta"]) @ p["reader"]).sum())(params)
+    costs = regions.fading_costs(params, gradients, layout)
+    np.testing.assert_allclose(costs["s"], ((2 * gamma + 1) * reader) ** 2, rtol=1e-5)
+    assert np.flatnonzero(regions.rank(params, layout, 0.5, costs)["s"]).tolist() == [4, 5, 6, 7]
+    assert np.flatnonzero(regions.rank(params, layout, 0.5)["s"]).tolist() == [0, 1, 2, 3]
+
+
 def test_the_cut_spares_only_what_free_channels_read_of_each_other():
     layout = {"conv": Declaration((2, 2), "s", "s"), "head": Declaration((2, 2), reads="s")}
     variables = dict.fromkeys(layout, np.ones((2, 2)))
@@ -101,7 +126,9 @@ def test_a_large_job_drops_the_faded_channels_and_gets_the_same_answer(trained, 
 
     threshold = snapshot.variables["params"]["backbone"]["level4_block1"]["slm"]["threshold"]
     closed = np.arange(len(threshold)) % 2 == 0
-    snapshot.variables["params"]["backbone"]["level4_block1"]["slm"]["threshold"] = 4.0 * closed - 2
+    snapshot.variables["params"]["backbone"]["level4_block1"]["slm"]["threshold"] = (
+        50.0 * closed - 25
+    )
     embedder = Embedder(snapshot.architecture, snapshot.variables)
     whole = embedder(random_images(4))
     assert whole.closed_shares[0, -1] == pytest.approx(closed[snapshot.regions["level4"]].mean())

@@ -113,7 +113,11 @@ FIELDS: dict[str, Field] = {
     "model.pretrained": Field("", "a name or a path", lambda value: isinstance(value, str)),
     "model.slm": _switch(True),
     "model.slm_context": _switch(True),
+    "model.slm_start": _one_of("saturated", "responsive"),
     "model.gbf": _switch(True),
+    "model.gbf_start": _one_of("shut", "open"),
+    "train.recipe": Field("", "a name", lambda value: isinstance(value, str)),
+    "train.recipe_revision": _whole(0, 0),
     "train.batch_size": _whole(128, 2),
     "train.epochs": _whole(200, 1),
     "train.epoch_scale": _positive(1.0),
@@ -131,6 +135,10 @@ FIELDS: dict[str, Field] = {
     "train.steps_per_dispatch": _whole(0, 0),
     "train.snapshot_seconds": _not_negative(120.0),
     "aspil.rate": _positive(2.0),
+    "aspil.momentum": _number(
+        -1.0, "of 0 or more and below 1, or -1 for train.momentum", lambda m: 0 <= m < 1 or m == -1
+    ),
+    "aspil.decay_vectors": _switch(True),
     "aspil.head": _text("l2"),
     "aspil.split_share": _share(0.5),
     "aspil.isolation_share": _share(0.5),
@@ -146,9 +154,11 @@ FIELDS: dict[str, Field] = {
     "aspil.old_ratio": _share(0.5),
     "aspil.last_old_ratio": _share_or_zero(0.0),
     "aspil.old_ratio_tasks": _whole(0, 0),
+    "aspil.ranking": _one_of("gamma", "use"),
     "aspil.fade": _switch(True),
     "aspil.revived_gamma": _positive(0.3),
     "aspil.revived_gamma_relative": _switch(True),
+    "aspil.revived_gamma_floor": _not_negative(0.0),
     "aspil.fusion": _one_of("linear", "sine", "cosine", "quadratic", "none"),
     "aspil.probe_isolation": _switch(False),
     **{f"{baseline}.rate": _positive(0.1) for baseline in _WITH_ANY_HEAD + _WITH_ONE_HEAD},
@@ -164,9 +174,18 @@ FIELDS: dict[str, Field] = {
 _ONLY_HOW_IT_RUNS = (
     "data.dir",
     "data.stream",
+    "train.recipe",
+    "train.recipe_revision",
     "train.diagnose",
     "train.steps_per_dispatch",
     "train.snapshot_seconds",
+)
+# At their defaults these stay out of a stopped `learn`'s fingerprint, so that it still matches.
+ADDED_FIELDS = (
+    *("data.class_order", "model.slm_start", "model.gbf_start", "train.optimiser"),
+    *("train.schedule", "train.warmup_share", "train.mixup", "train.label_smoothing"),
+    *("train.averaged_share", "aspil.momentum", "aspil.decay_vectors", "aspil.ranking"),
+    *("aspil.revived_gamma_floor", "aspil.fusion", "aspil.probe_isolation"),
 )
 
 
@@ -174,7 +193,7 @@ def affects_results(name: str, method: str) -> bool:
     section = name.partition(".")[0]
     if section not in SHARED_SECTIONS:
         return section == method
-    if name in ("model.slm", "model.slm_context", "model.gbf"):
+    if name.startswith(("model.slm", "model.gbf")):
         return method == "aspil"
     if name == "memory.size":
         return method not in _WITHOUT_MEMORY

@@ -9,7 +9,7 @@ from typing import Any
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from aspil_jax.config.fields import FIELDS, affects_results
+from aspil_jax.config.fields import ADDED_FIELDS, FIELDS, affects_results
 from aspil_jax.errors import InputError
 
 _SWITCH_WORDS = {"true": True, "1": True, "false": False, "0": False}
@@ -69,6 +69,15 @@ def differences(
 def affecting_results(config: ConfigDict) -> dict[str, Any]:
     values = flatten(config)
     return {name: values[name] for name in FIELDS if affects_results(name, config.method)}
+
+
+def lasting_settings(config: ConfigDict) -> dict[str, Any]:
+    """Returns the fields that affect results, except added ones that are at their default."""
+    return {
+        name: value
+        for name, value in affecting_results(config).items()
+        if name not in ADDED_FIELDS or value != FIELDS[name].default
+    }
 
 
 def _require_known(name: str) -> None:

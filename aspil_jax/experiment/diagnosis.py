@@ -18,7 +18,7 @@ _PROBE_ITERATIONS = 200
 def diagnose(plan: Plan, task: int, outcome: Outcome) -> Diagnosis:
     """The probe reads old images that the method may not, so nothing here returns to training."""
     embedder, seen = Embedder(outcome.architecture, outcome.variables), outcome.seen_classes
-    features, logits, _ = embedder(plan.curriculum.test_images(task).images)
+    features, logits, *_ = embedder(plan.curriculum.test_images(task).images)
     found: Diagnosis = dict.fromkeys(("old", "new", "head", "nearest_mean", "probe"))
     if outcome.architecture.names_classes:
         head = plan.scores(logits[:, :seen].argmax(1), task)

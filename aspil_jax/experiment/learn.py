@@ -13,8 +13,8 @@ from ml_collections import ConfigDict
 
 from aspil_jax import runtime
 from aspil_jax.checkpoint import TaskSnapshot
-from aspil_jax.config.editions import lasting_settings
 from aspil_jax.config.learning import learning_config
+from aspil_jax.config.values import lasting_settings
 from aspil_jax.data import own_images
 from aspil_jax.data.archive import Archive
 from aspil_jax.data.own_images import OwnImages
@@ -70,7 +70,8 @@ def add_task(
         if exists := folder.path.exists():  # else bad input must leave no folder behind
             held.enter_context(folder.writing())
         previous = _saved_model(folder)
-        config = learning_config(folder.stored_config() if previous else None, given, overrides)
+        stored = None if folder.checkpoints.is_empty() else folder.stored_config()
+        config = learning_config(stored, given, overrides, has_model=previous is not None)
         if declare_method(config).keeps_all_data:
             raise InputError(
                 f"{config.method} needs all earlier images, which learn does not keep."

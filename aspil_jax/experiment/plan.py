@@ -89,7 +89,7 @@ def make_plan(
         method.architecture,
         AUGMENTATIONS[config.data.augment],
         train.batch_size,
-        train.momentum,
+        train.momentum if method.momentum is None else method.momentum,
         train.weight_decay,
         runtime.fastest_precision() if train.precision == "auto" else train.precision,
         train.steps_per_dispatch or runtime.fastest_steps_per_dispatch(),
@@ -99,6 +99,7 @@ def make_plan(
         train.label_smoothing,
         train.averaged_share,
         train.optimiser,
+        method.decays_vectors,
     )
     curriculum = curriculum or load_curriculum(config.data)
     if method.memory_size is not None and method.memory_size < len(curriculum.class_names):

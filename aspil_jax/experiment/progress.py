@@ -1,6 +1,7 @@
 """What a person sees while a run trains: a bar on standard error, and TensorBoard events."""
 
 import sys
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from tqdm import tqdm
 
 from aspil_jax import processes
 from aspil_jax.experiment.events import Events
+from aspil_jax.report.idle_parts import idle_parts
 from aspil_jax.report.text import diagnosis_line, task_line
 
 _BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
@@ -25,6 +27,7 @@ class Progress:
         """`steps` numbers this run's steps after those of any earlier `learn`."""
         self._tasks, self._first_step = tasks, steps.start
         self._events = Events(workdir) if processes.is_first() else None
+        self._warned_of: set[str] = set()
         self._bar = tqdm(
             desc="starting",
             total=len(steps),
@@ -63,7 +66,14 @@ class Progress:
         }
         for level, share in enumerate(results["closed_share"][-1], 1):
             scalars[f"slm_closed_share/level{level}"] = share
+        for key in ("live_share", "revived_kept", "fusion_share"):
+            scalars[f"parts/{key}"] = results[key][-1]
         self._record(scalars, task)
+        for key, message in idle_parts(results).items():
+            if key not in self._warned_of:
+                self._warned_of.add(key)
+                with tqdm.external_write_mode(file=sys.stderr):
+                    warnings.warn(message, stacklevel=2)
 
     def close(self) -> None:
         self._bar.close()

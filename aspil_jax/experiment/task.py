@@ -11,7 +11,7 @@ from aspil_jax import metrics, processes, regions
 from aspil_jax.checkpoint import RollingSnapshot, TaskLog, TaskSnapshot
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.evaluation import Embedder, class_scores, unit_class_means
-from aspil_jax.experiment import results
+from aspil_jax.experiment import activity, results
 from aspil_jax.experiment.diagnosis import Diagnosis, diagnose
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.experiment.supervisor import Supervisor
@@ -110,10 +110,11 @@ def _snapshot(
         memory, means = _remember(outcome, method.memory_size, embedder, previous)
     notes = method.take_notes(outcome) if method.take_notes else None
     test = curriculum.test_images(task)
-    features, logits, closed_shares = embedder(test.images)
+    embedding = embedder(test.images)
+    revived = previous.regions if previous and any(s.revival for s in method.stages(task)) else None
 
     def predicted(class_means: np.ndarray | None) -> np.ndarray:
-        return class_scores(features, logits, seen, class_means).argmax(1)
+        return class_scores(embedding.features, embedding.logits, seen, class_means).argmax(1)
 
     def scored(class_means: np.ndarray | None) -> metrics.Scores:
         return plan.scores(predicted(class_means), task)
@@ -127,7 +128,8 @@ def _snapshot(
         head_accuracy=scored(None).accuracy if method.architecture.names_classes else None,
         nearest_mean_accuracy=None if means is None else scored(means).accuracy,
         parameters=parameters_without_head(outcome.variables["params"]),
-        closed_share=(100 * closed_shares.mean(0)).tolist() if len(test.labels) else [],
+        **activity.of_masks_and_fusion(embedding),
+        **activity.of_channels(outcome, masks, revived),
         steps=plan.steps_of(task),
         seconds=log.seconds | {"evaluate": time.monotonic() - started},
         diagnosis=log.diagnoses or None,

@@ -44,8 +44,10 @@ def aspil(config: ConfigDict) -> Method:
     if own.isolation:
         last_ratio = own.last_old_ratio or own.old_ratio
         ratio_tasks = own.old_ratio_tasks or len(config.data.task_sizes)
-        split = Split(own.l1_weight, own.fade, own.old_ratio, last_ratio, ratio_tasks)
-        revival = Revival(own.revived_gamma, own.revived_gamma_relative)
+        split = Split(
+            own.l1_weight, own.fade, own.old_ratio, last_ratio, ratio_tasks, own.ranking == "use"
+        )
+        revival = Revival(own.revived_gamma, own.revived_gamma_relative, own.revived_gamma_floor)
         splitting, isolating = (
             share_of_budget(config, share) for share in (own.split_share, own.isolation_share)
         )
@@ -73,5 +75,14 @@ def aspil(config: ConfigDict) -> Method:
         slm=model.slm,
         slm_context=model.slm_context,
         gbf=model.gbf,
+        slm_start=model.slm_start,
+        gbf_start=model.gbf_start,
     )
-    return Method(architecture, first_task, later_tasks, config.memory.size)
+    return Method(
+        architecture,
+        first_task,
+        later_tasks,
+        config.memory.size,
+        momentum=None if own.momentum < 0 else own.momentum,
+        decays_vectors=own.decay_vectors,
+    )

@@ -26,6 +26,8 @@ class Method:
     keeps_all_data: bool = False  # replays every earlier image instead: an upper bound
     nearest_mean: bool = False  # classifies by the exemplars' class means, not by the head
     take_notes: Callable[[Outcome], Tree] | None = None  # arrays for the next task's terms
+    momentum: float | None = None  # in place of `train.momentum`
+    decays_vectors: bool = True  # weight decay reaches γ, β, biases and thresholds too
 
     def __post_init__(self) -> None:
         if any(stage.reads_teacher and not stage.own_teacher for stage in self.first_task):

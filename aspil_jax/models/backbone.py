@@ -8,7 +8,7 @@ import jax
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.convolution import max_pool
 from aspil_jax.models.layers import ConvNorm, Mode
-from aspil_jax.models.slm import SelfLearningMask
+from aspil_jax.models.slm import MASK_STARTS, MaskStart, SelfLearningMask
 
 
 class Stem(NamedTuple):
@@ -26,17 +26,18 @@ STEMS = {
 
 
 class Masking(NamedTuple):
-    """Whether a layer has SLM, and whether that has its GC block."""
+    """Whether a layer has SLM, whether that has its GC block, and how it starts."""
 
     slm: bool = False
     context: bool = True
+    start: MaskStart = MASK_STARTS["saturated"]
 
     def apply(self, y: FeatureMap, source: FeatureMap, name: str = "slm") -> jax.Array:
         """Masks `y`, a normalised convolution of `source`. Call it inside a compact module."""
         if not self.slm:
             return y.values
         assert y.space is not None
-        mask = SelfLearningMask(y.values.shape[-1], y.space, self.context, name=name)
+        mask = SelfLearningMask(y.values.shape[-1], y.space, self.context, self.start, name=name)
         rows, columns = (-(-source.values.shape[axis] // y.values.shape[axis]) for axis in (1, 2))
         return (y.values * mask(source)[:, ::rows, ::columns]).astype(y.values.dtype)  # y's stride
 

@@ -30,11 +30,16 @@ class Declaration:
     shape: tuple[int, ...]
     writes: str | None = None  # space of the last axis
     reads: str | None = None  # space of the axis before it
-    is_gamma: bool = False  # a BatchNorm scale: it is ranked and takes the L1 penalty
+    is_gamma: bool = False  # a BatchNorm scale
+    ranked: bool = True  # such a scale takes the L1 penalty, and counts in its channel's rank
     fades: bool = False  # its free channels' entries must reach zero before the cut
     by_class: bool = False  # the last axis is the head's classes
     mean: float = 0.0  # the first value is drawn from a normal distribution
     deviation: float = 0.0
+
+    @property
+    def is_ranked_gamma(self) -> bool:
+        return self.is_gamma and self.ranked
 
     def __call__(self, key: jax.Array | None = None) -> Any:
         value = jnp.full(self.shape, self.mean, jnp.float32)

@@ -10,7 +10,26 @@ import jax.numpy as jnp
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.layers import BatchNorm, Conv, ConvNorm, Mode
 
+FUSION_NORMS = "fusion_norms"  # a collection: each image's norms of the gathered and the fused map
+
 _FUSED_LEVELS = 3
+_FIRST_GATE = 1.0  # before tanh: with γ and the gate both at zero, neither would get a gradient
+
+
+class FusionStart(NamedTuple):
+    """How the paths from the other levels start, and what may push them shut."""
+
+    gamma: float
+    ranked: bool  # their γ takes the L1 penalty, like the backbone's
+    gate_origin: float  # a gate where its stored values are zero, to which weight decay pulls
+    selector_unit: float  # of the stored kernel of G
+
+
+FUSION_STARTS = {
+    "shut": FusionStart(0.0, ranked=True, gate_origin=0.0, selector_unit=1.0),
+    # No channel of y is negative, so in plain units a few steps on their sum saturate G for good.
+    "open": FusionStart(0.5, ranked=False, gate_origin=_FIRST_GATE, selector_unit=1 / 16),
+}
 
 
 class AuxiliaryLevels(NamedTuple):
@@ -42,8 +61,10 @@ class GatedFusion(nn.Module):
 
     x_i = conv(concat((1 - a) * main_i, a * aux_i)) is computed as the sum of its two halves. The
     auxiliary half lives with the auxiliary branch, so the inference network does not hold it.
-    Both BatchNorms start at γ = 0, which makes the first output 1.5 y.
+    The last block starts as the identity.
     """
+
+    start: FusionStart = FUSION_STARTS["shut"]
 
     @nn.compact
     def __call__(
@@ -52,16 +73,20 @@ class GatedFusion(nn.Module):
         y, space = levels[-1]
         assert space is not None
         features = y.shape[-1]
+        gamma, ranked, origin, unit = self.start
         gathered = jnp.zeros_like(y)
         for index, level in enumerate(pooled_levels(levels)):
             x = Conv(features, space, name=f"project{index + 1}")(level).values
             if auxiliary is not None:
                 x = (1 - auxiliary.weight) * x + auxiliary.weight * auxiliary.projected[index]
-            x = BatchNorm(0.0, name=f"norm{index + 1}")(FeatureMap(x, space), mode)
-            # The gate starts open: with γ and the gate both at zero, neither gets a gradient.
-            gate = Conv(1, None, from_zero=True, bias=1.0, name=f"gate{index + 1}")
-            gathered += jnp.tanh(gate(FeatureMap(x, space)).values) * x
-        own = nn.sigmoid(Conv(1, None, from_zero=True, bias=0.0, name="gate")(levels[-1]).values)
-        fused = y + own * y + (1 - own) * gathered
-        last = ConvNorm(features, space, first_gamma=0.0, name="last")
+            x = BatchNorm(gamma, ranked, name=f"norm{index + 1}")(FeatureMap(x, space), mode)
+            gate = Conv(1, None, from_zero=True, bias=_FIRST_GATE - origin, name=f"gate{index + 1}")
+            gathered += jnp.tanh(origin + gate(FeatureMap(x, space)).values) * x
+        selector = Conv(1, None, from_zero=True, bias=0.0, name="gate")
+        own = nn.sigmoid(selector(FeatureMap(unit * y, space)).values)
+        admitted = (1 - own) * gathered
+        fused = y + own * y + admitted
+        maps = jnp.stack([admitted, fused], 1).astype(jnp.float32)
+        self.sow(FUSION_NORMS, "norms", jnp.sqrt(jnp.square(maps).sum((2, 3, 4))))
+        last = ConvNorm(features, space, first_gamma=0.0, ranked=ranked, name="last")
         return FeatureMap(nn.relu(fused + last(FeatureMap(fused, space), mode)), space)

@@ -55,11 +55,13 @@ class BatchNorm(nn.Module):
     """Equation 1, synchronised over devices, with statistics that freeze channel by channel."""
 
     first_gamma: float = 1.0
+    ranked: bool = True
 
     @nn.compact
     def __call__(self, x: FeatureMap, mode: Mode) -> jax.Array:
         per_channel = functools.partial(Declaration, x.values.shape[-1:], x.space)
-        gamma = self.param("gamma", per_channel(is_gamma=True, fades=True, mean=self.first_gamma))
+        start = per_channel(is_gamma=True, ranked=self.ranked, fades=True, mean=self.first_gamma)
+        gamma = self.param("gamma", start)
         beta = self.param("beta", per_channel(fades=True))
         running = [
             self.variable("batch_stats", "mean", per_channel()),
@@ -105,8 +107,9 @@ class ConvNorm(nn.Module):
     size: int = 1
     stride: int = 1
     first_gamma: float = 1.0
+    ranked: bool = dataclasses.field(default=True, kw_only=True)
 
     @nn.compact
     def __call__(self, x: FeatureMap, mode: Mode) -> jax.Array:
         y = Conv(self.features, self.space, self.size, self.stride, name="conv")(x)
-        return BatchNorm(self.first_gamma, name="norm")(y, mode)
+        return BatchNorm(self.first_gamma, self.ranked, name="norm")(y, mode)

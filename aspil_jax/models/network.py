@@ -14,10 +14,11 @@ import numpy as np
 from aspil_jax.errors import require_choice
 from aspil_jax.models.backbone import STEMS, Backbone, Masking
 from aspil_jax.models.channels import FeatureMap
-from aspil_jax.models.gbf import AuxiliaryLevels, GatedFusion, pooled_levels
+from aspil_jax.models.gbf import FUSION_STARTS, AuxiliaryLevels, GatedFusion, pooled_levels
 from aspil_jax.models.head import HEADS, PROJECTION, Head, ProjectionHead
 from aspil_jax.models.layers import Conv, Mode
 from aspil_jax.models.resnet import ResNet
+from aspil_jax.models.slm import MASK_STARTS
 from aspil_jax.models.vgg import VGG16
 
 BACKBONES: dict[str, Callable[..., Backbone]] = {
@@ -47,10 +48,14 @@ class Architecture:
     slm_context: bool = True
     gbf: bool = False
     fixed_statistics: bool = False  # the backbone's BatchNorms never use or learn a batch's
+    slm_start: str = "saturated"
+    gbf_start: str = "shut"
 
     def __post_init__(self) -> None:
         require_choice("model.backbone", self.backbone, BACKBONES, extensible=True)
         require_choice("model.stem", self.stem, STEMS)
+        require_choice("model.slm_start", self.slm_start, MASK_STARTS)
+        require_choice("model.gbf_start", self.gbf_start, FUSION_STARTS)
         if self.names_classes:
             require_choice("The method's head", self.head, HEADS)
 
@@ -69,7 +74,9 @@ def _levels(architecture: Architecture, images: jax.Array, mode: Mode) -> list[F
     backbone = BACKBONES[architecture.backbone](
         width=architecture.width,
         stem=STEMS[architecture.stem],
-        masking=Masking(architecture.slm, architecture.slm_context),
+        masking=Masking(
+            architecture.slm, architecture.slm_context, MASK_STARTS[architecture.slm_start]
+        ),
         signed=architecture.names_classes and HEADS[architecture.head].signed_features,
         name="backbone",
     )
@@ -98,7 +105,8 @@ class Network(nn.Module):
     ) -> Output:
         levels = _levels(self.architecture, images, mode)
         if self.architecture.gbf:
-            return _classify(self.architecture, GatedFusion(name="gbf")(levels, mode, auxiliary))
+            fusion = GatedFusion(FUSION_STARTS[self.architecture.gbf_start], name="gbf")
+            return _classify(self.architecture, fusion(levels, mode, auxiliary))
         return _classify(self.architecture, levels[-1])
 
 

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from aspil_jax.metrics import forgetting
 from aspil_jax.report.drawing import Picture, canvas, label
+from aspil_jax.report.idle_parts import SIGNS
 from aspil_jax.report.measures import measured, new_accuracy, square_matrix
 from aspil_jax.report.runs import Group, Results
 
@@ -70,6 +71,40 @@ def _costs(groups: Sequence[Group]) -> Figure:
     panels[0].set_yticks(places, [label(group.name) for group in groups])
     panels[0].invert_yaxis()
     return figure
+
+
+def activity(group: Group) -> list[Picture]:
+    """Returns a figure of how much each of ASPIL's parts acts, if the runs record any."""
+    panels = {key: values for key in SIGNS if (values := _by_level(group, key)).count()}
+    if panels.keys() <= {"live_share"}:
+        return []
+    figure = canvas(1 + 2.6 * len(panels), 3.2)
+    all_axes = figure.subplots(1, len(panels), sharex=True, squeeze=False)[0]
+    for axes, (key, values) in zip(all_axes, panels.items(), strict=True):
+        for level, means in enumerate(values.mean(0).T, 1):
+            axes.plot(group.classes, means, "o-", markersize=4, label=f"level {level}")
+        if values.shape[-1] > 1:
+            axes.legend(fontsize=8)
+        axes.axhline(SIGNS[key].least, color="grey", linestyle=":")
+        axes.set(xlabel="Classes learned", ylabel=f"{SIGNS[key].title} (%)", ymargin=0.1)
+        axes.set_ylim(bottom=0)
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    caption = "How much each part acts after each task. Under the dotted line it counts as idle."
+    return [Picture.of(figure, "parts", caption)]
+
+
+def _by_level(group: Group, key: str) -> np.ma.MaskedArray:
+    """Returns [seeds, tasks, levels] values, masked where a run has recorded none."""
+    rows = [
+        [np.ravel(np.array(value, float)) for value in run.results.get(key, [])]
+        for run in group.runs
+    ]
+    levels = max((len(value) for row in rows for value in row), default=0)
+    values = np.full((len(rows), len(group.classes), levels), np.nan)
+    for seed, row in enumerate(rows):
+        for task, value in enumerate(row):
+            values[seed, task, : len(value)] = value
+    return np.ma.masked_invalid(values)
 
 
 def matrix(group: Group) -> Picture:

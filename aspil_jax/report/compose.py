@@ -11,6 +11,7 @@ from aspil_jax.report import charts, summaries
 from aspil_jax.report.drawing import plain_text
 from aspil_jax.report.fairness import warnings_about
 from aspil_jax.report.folder import PAGE, ReportFolder
+from aspil_jax.report.idle_parts import idle_parts
 from aspil_jax.report.inspection import Inspection
 from aspil_jax.report.network_charts import pictures_of
 from aspil_jax.report.page import Section, page
@@ -55,7 +56,8 @@ def _section_of(group: Group, number: int, task: int | None, warnings: list[str]
     prefix = "-".join([f"{number:02d}", *words, ""])
     seeds = ", ".join(str(run.seed) for run in group.runs)
     remark = f"Method {group.first.settings['method']}; seed{'s' * (len(group.runs) > 1)} {seeds}."
-    tables, pictures = [summaries.matrix(group)], [charts.matrix(group)]
+    tables, pictures = [summaries.matrix(group)], [charts.matrix(group), *charts.activity(group)]
+    warnings += [f"In {group.name}: {text}" for text in idle_parts(group.first.results).values()]
     try:
         inspection = Inspection(group.first.folder, task)
     except InputError as error:

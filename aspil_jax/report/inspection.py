@@ -47,7 +47,7 @@ class Inspection:
         """Of the whole test set; of the kept images if an older release saved the snapshot."""
         if self.snapshot.confusion is not None or self.images_are == "exemplars":
             return self.snapshot.confusion
-        features, logits, _ = self.embedding
+        features, logits, *_ = self.embedding
         classes = len(self.class_names)
         predicted = class_scores(features, logits, classes, self.snapshot.class_means).argmax(1)
         return metrics.confusion(predicted, self.images.labels, classes)

@@ -1,4 +1,4 @@
-"""Each of the paper's protocols, in full and reduced for a CPU."""
+"""Each of the paper's protocols, in full and in two sizes for a CPU."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 from aspil_jax.config.files import load_bundled
 from aspil_jax.config.values import with_overrides
 
-SIZES = ("full", "reduced")
+SIZES = ("full", "small", "reduced")
 
 
 class Protocol(NamedTuple):
@@ -17,10 +17,17 @@ class Protocol(NamedTuple):
     reduced: dict[str, object]  # changes to cifar100_cpu_sgd.py
 
     def config(self, size: str) -> ConfigDict:
-        file, changes = self.full_config, self.full
-        if size != "full":
-            file, changes = "cifar100_cpu_sgd.py", self.reduced
-        return with_overrides(load_bundled(file), {k: str(value) for k, value in changes.items()})
+        if size == "reduced":
+            return _changed("cifar100_cpu_sgd.py", self.reduced)
+        full = _changed(self.full_config, self.full)
+        if size == "full":
+            return full
+        classes = {"data.name": full.data.name, "data.task_sizes": full.data.task_sizes}
+        return _changed("cifar100_small.py", classes)
+
+
+def _changed(file: str, changes: dict[str, object]) -> ConfigDict:
+    return with_overrides(load_bundled(file), {k: str(value) for k, value in changes.items()})
 
 
 _SMALL_MINI = {"data.name": "mini_imagenet", "memory.size": 400}

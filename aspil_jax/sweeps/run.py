@@ -43,10 +43,15 @@ def plan_jobs(
         raise InputError(f"This sweep sets {taken[0]} itself. Choose runs with --only and --seeds.")
     rows = [row for row in sweep.rows if row.changes is not None]
     jobs = [_job(row, size, {**overrides, "seed": str(n)}, root) for n in seeds for row in rows]
-    for job in jobs:  # any refusal comes before the first run's hours
-        declare_method(job.config)
-        Workdir(job.workdir).require_fit_for(job.config)
-    return jobs
+    return [_checked(job) for job in jobs]  # any refusal comes before the first run's hours
+
+
+def _checked(job: Job) -> Job:
+    declare_method(job.config)
+    folder = Workdir(job.workdir)
+    config = with_overrides(job.config, folder.kept_recipe(job.config))
+    folder.require_fit_for(config)
+    return job._replace(config=config)
 
 
 def _job(row: Row, size: str, overrides: Mapping[str, str], root: Path) -> Job:

@@ -63,7 +63,11 @@ def _compiled_steps(setup: Setup, stage: Stage) -> parallel.Mapped:
 @functools.cache
 def _compiled_ranking(architecture: Architecture) -> parallel.Mapped:
     layout = channel_layout(Network(architecture))["params"]
-    return parallel.on_each_device(lambda params, ratio: regions.rank(params, layout, ratio))
+
+    def rank(params: Tree, costs: Tree, old_ratio: jax.Array) -> regions.Regions:
+        return regions.rank(params, layout, old_ratio, costs)
+
+    return parallel.on_each_device(rank)
 
 
 class StageRun:
@@ -99,7 +103,7 @@ class StageRun:
             fresh, layout = fresh_variables(network, self._start_key), channel_layout(network)
             variables = regions.cut(variables, layout, masks)
             variables = regions.revive(
-                variables, fresh, layout, masks, stage.revival.gamma, stage.revival.relative
+                variables, fresh, layout, masks, **dataclasses.asdict(stage.revival)
             )
         main = _at_rest(variables, lambda: stage_optimiser(setup, stage, self._inputs, step, masks))
         auxiliary = None
@@ -108,7 +112,10 @@ class StageRun:
             auxiliary = _at_rest(fresh, lambda: unmasked_optimiser(setup, self._inputs, step))
         own_teacher = variables if stage.own_teacher else None
         average = variables if setup.averaged_share else None
-        return TrainState(step, main, auxiliary, masks, own_teacher, average)
+        costs = None
+        if stage.split and stage.split.by_use:
+            costs = {space: np.zeros(old.shape, np.float32) for space, old in masks.items()}
+        return TrainState(step, main, auxiliary, masks, own_teacher, average, costs)
 
     def trimmed(self, state: TrainState, steps_done: int) -> TrainState:
         """Drops the auxiliary branch once the fusion weight has reached zero."""
@@ -160,8 +167,8 @@ class StageRun:
             self._task.number, split.first_old_ratio, split.last_old_ratio, split.ratio_tasks
         )
         rank = _compiled_ranking(self._setup.architecture)
-        params = state.main.variables["params"]
-        return state._replace(regions=rank(params, parallel.replicate(np.float32(old_ratio))))
+        params, ratio = state.main.variables["params"], parallel.replicate(np.float32(old_ratio))
+        return state._replace(regions=rank(params, state.fading_costs, ratio))
 
 
 def _at_rest(variables: Tree, optimiser: Callable[[], optax.GradientTransformation]) -> Branch:

@@ -4,21 +4,15 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from aspil_jax.models.channels import Tree
-
 _POLYNOMIAL = (3.4445, -4.775, 2.0315)  # Jordan's: it takes singular values to about 1, fast
 _ITERATIONS = 4
 _STEP = 0.5  # of the stage's rate, which also serves the arrays that stay with SGD
 _DECAY = 0.1  # added after the orthogonalisation, which would undo it
 
 
-def _is_kernel(leaf: jax.Array) -> bool:
+def is_kernel(leaf: jax.Array) -> bool:
     """A gate has one output, and its normalised step would be as long as a whole filter's."""
     return leaf.ndim == 4 and leaf.shape[-1] > 1
-
-
-def all_but_kernels(params: Tree) -> Tree:
-    return jax.tree.map(lambda leaf: not _is_kernel(leaf), params)
 
 
 def orthogonalised(matrix: jax.Array) -> jax.Array:
@@ -41,7 +35,7 @@ def muon_direction() -> optax.GradientTransformation:
     """Goes after the momentum."""
 
     def direction(momentum: jax.Array, kernel: jax.Array) -> jax.Array:
-        if not _is_kernel(kernel):
+        if not is_kernel(kernel):
             return momentum
         flat = orthogonalised(momentum.reshape(-1, momentum.shape[-1]))
         return _STEP * (flat.reshape(kernel.shape) + _DECAY * kernel)

@@ -1,5 +1,7 @@
 """Each stage's optimiser: SGD or Muon, composed with the masks that the stage asks for."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -9,7 +11,7 @@ from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout, head_leaves
 from aspil_jax.regions import Regions
 from aspil_jax.training import schedules
-from aspil_jax.training.muon import all_but_kernels, muon_direction
+from aspil_jax.training.muon import is_kernel, muon_direction
 from aspil_jax.training.stage import Scope, Stage
 from aspil_jax.training.state import Setup, StageInputs
 from aspil_jax.training.transforms import add_l1_gradient, fade_channels, freeze_channels
@@ -22,9 +24,16 @@ def _step_size(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.Grad
     return optax.scale(-inputs.rate * factor)
 
 
+def _weight_decay(setup: Setup, of_convolutions: bool) -> optax.GradientTransformation:
+    def decays(leaf: jax.Array) -> bool:
+        return of_convolutions if is_kernel(leaf) else setup.decays_vectors or leaf.ndim > 1
+
+    return optax.add_decayed_weights(setup.weight_decay, functools.partial(jax.tree.map, decays))
+
+
 def sgd(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientTransformation:
     return optax.chain(
-        optax.add_decayed_weights(setup.weight_decay),
+        _weight_decay(setup, of_convolutions=True),
         optax.trace(setup.momentum, nesterov=True),
         _step_size(setup, inputs, step),
     )
@@ -33,7 +42,7 @@ def sgd(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientTra
 def muon(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientTransformation:
     """For the convolutions; every other array gets the update of `sgd`."""
     return optax.chain(
-        optax.add_decayed_weights(setup.weight_decay, mask=all_but_kernels),
+        _weight_decay(setup, of_convolutions=False),
         optax.trace(setup.momentum, nesterov=True),
         muon_direction(),
         _step_size(setup, inputs, step),
@@ -57,7 +66,7 @@ def stage_optimiser(
     in_head = head_leaves(layout)
     chain = [unmasked_optimiser(setup, inputs, step)]
     if stage.split:
-        gammas = jax.tree.map(lambda declared: declared.is_gamma, layout)
+        gammas = jax.tree.map(lambda declared: declared.is_ranked_gamma, layout)
         chain.insert(0, optax.masked(add_l1_gradient(stage.split.l1_weight), gammas))
     if stage.split and stage.split.fade:
         ranked = step >= schedules.ranking_step(inputs.steps, fade=True)

@@ -57,6 +57,11 @@ def averaged_steps(step: jax.Array, steps: jax.Array, share: float) -> jax.Array
     return jnp.maximum(step + 1 - steps + jnp.round(share * steps), 1)
 
 
+def recent_steps(step: jax.Array) -> jax.Array:
+    """The length of a moving average that covers about the last quarter of the steps so far."""
+    return 1 + step / 4
+
+
 def ranking_step(steps: Steps, fade: bool) -> Steps:
     return _RANK_AT * steps // 100 if fade else steps - 1
 

@@ -31,6 +31,7 @@ class Split:
     first_old_ratio: float
     last_old_ratio: float
     ratio_tasks: int  # tasks over which the ratio moves from first to last (equation 16)
+    by_use: bool = False  # ranks by what fading a channel would cost the loss, not by its |γ|
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Revival:
 
     gamma: float
     relative: bool  # `gamma` is a share of the layer's median old |γ|
+    floor: float = 0.0  # the least γ that such a share gives, and that counts in the median
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ import optax
 from aspil_jax.data.augment import Augmentation
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Architecture
-from aspil_jax.regions import Regions
+from aspil_jax.regions import ChannelScores, Regions
 from aspil_jax.training.terms import Classes
 
 Losses = dict[str, jax.Array]  # "total", and each term by name
@@ -32,6 +32,7 @@ class Setup:
     label_smoothing: float
     averaged_share: float  # of each stage's steps, at its end
     optimiser: str  # of the convolutions
+    decays_vectors: bool = True  # else weight decay reaches kernels alone
 
 
 class StageInputs(NamedTuple):
@@ -57,6 +58,7 @@ class TrainState(NamedTuple):
     regions: Regions
     own_teacher: Tree = None  # here, so that a stage that resumes still has it
     average: Tree = None  # of the main branch's variables, if the run averages them
+    fading_costs: ChannelScores | None = None  # their recent mean, if the stage ranks by use
 
     @property
     def learned(self) -> Tree:

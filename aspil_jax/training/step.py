@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from aspil_jax import losses
+from aspil_jax import losses, regions
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.gbf import AuxiliaryLevels
 from aspil_jax.models.layers import Mode
@@ -85,6 +85,10 @@ def train_step(
     if stage.constrain:
         params = stage.constrain(main.variables["params"], _layout(setup), inputs.classes)
         main = main._replace(variables={**main.variables, "params": params})
+    if state.fading_costs is not None:
+        costs = regions.fading_costs(state.main.variables["params"], gradients[0], _layout(setup))
+        count = schedules.recent_steps(state.step)
+        state = state._replace(fading_costs=_running_mean(state.fading_costs, costs, count))
     if state.average is not None:
         count = schedules.averaged_steps(state.step, inputs.steps, setup.averaged_share)
         state = state._replace(average=_running_mean(state.average, main.variables, count))

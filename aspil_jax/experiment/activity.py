@@ -1,0 +1,44 @@
+"""Measures how much isolation, SLM and GBF act in a trained network."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from aspil_jax import regions
+from aspil_jax.evaluation import Embedding
+from aspil_jax.models.network import Network
+from aspil_jax.models.variables import channel_layout
+from aspil_jax.training.stage import Outcome
+
+
+def of_masks_and_fusion(embedding: Embedding) -> dict[str, Any]:
+    """Returns `closed_share` and `fusion_share`, as percentages over the embedded images."""
+    closed, norms = embedding.closed_shares, embedding.fusion_norms
+    fusion_share = None
+    if norms.any():
+        gathered, fused = norms.mean(0)
+        fusion_share = float(100 * gathered / fused)
+    return {
+        "closed_share": (100 * closed.mean(0)).tolist() if len(closed) else [],
+        "fusion_share": fusion_share,
+    }
+
+
+def of_channels(
+    outcome: Outcome, now: regions.Regions, at_revival: regions.Regions | None
+) -> dict[str, float | None]:
+    """Returns `live_share` and `revived_kept`. `at_revival` is None if the task revived nothing."""
+    layout = channel_layout(Network(outcome.architecture))["params"]
+    alive = regions.alive(outcome.variables["params"], layout)
+
+    def joined(by_space: Mapping[str, Any]) -> np.ndarray:
+        return np.concatenate([by_space[space] for space in alive])
+
+    def kept_share(among: np.ndarray) -> float | None:
+        return float(100 * (joined(alive) & joined(now))[among].mean()) if among.any() else None
+
+    return {
+        "live_share": kept_share(joined(now)),
+        "revived_kept": kept_share(~joined(at_revival)) if at_revival else None,
+    }

@@ -1,0 +1,57 @@
+"""Names the parts of ASPIL that a run's results show to be idle."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Sign(NamedTuple):
+    """A recorded percentage that shows whether a part acts."""
+
+    title: str
+    least: float  # under this, the part counts as idle
+    message: str
+    field: str  # the first one to check
+
+
+SIGNS = {
+    "live_share": Sign(
+        "Old channels alive",
+        75,
+        "The network is dying: {} of its old channels are alive",
+        "the rate",
+    ),
+    "revived_kept": Sign(
+        "Revived channels kept",
+        10,
+        "Isolation is idle: it keeps {} of the revived channels",
+        "aspil.ranking",
+    ),
+    "closed_share": Sign(
+        "SLM's masks closed",
+        5,
+        "SLM is idle: no level closes over {} of its mask",
+        "model.slm_start",
+    ),
+    "fusion_share": Sign(
+        "GBF's share of the fused map",
+        5,
+        "GBF is idle: the other levels make {} of the fused map",
+        "model.gbf_start",
+    ),
+}
+
+
+def idle_parts(results: Mapping[str, Any]) -> dict[str, str]:
+    """Returns a message for each key of `SIGNS` that is too low after the latest task."""
+    messages = {}
+    for key, sign in SIGNS.items():
+        latest = results.get(key, [None])[-1]
+        if latest not in (None, []) and (value := np.max(latest)) < sign.least:
+            finding = sign.message.format(f"{value:.1f}%")
+            messages[key] = (
+                f"{finding} after task {len(results['task_sizes'])}, where {sign.least}% or more "
+                f"is usual. Check {sign.field}, and see docs/method.md."
+            )
+    return messages

@@ -1,0 +1,181 @@
+"""After training, each of ASPIL's parts acts: taking it out changes the outputs."""
+
+import copy
+import functools
+
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+from flax import traverse_util
+from tiny import ROOT, second_task_stage, state_after, tiny_config
+
+import aspil_jax
+from aspil_jax import regions
+from aspil_jax.data.tasks import load_curriculum
+from aspil_jax.evaluation import Embedder
+from aspil_jax.experiment.plan import make_plan
+from aspil_jax.models.gbf import AuxiliaryLevels
+from aspil_jax.models.layers import Mode
+from aspil_jax.models.network import AuxiliaryBranch, Network
+from aspil_jax.models.slm import MASKS, SelfLearningMask
+from aspil_jax.models.variables import channel_layout
+from aspil_jax.report.idle_parts import idle_parts
+from aspil_jax.workdir import Workdir
+
+ACTING = {
+    "task_sizes": [2, 2],
+    "live_share": [100, 75],
+    "revived_kept": [None, 10],
+    "closed_share": [[0, 0], [0, 5]],
+    "fusion_share": [0, 5],
+}
+
+
+pytestmark = pytest.mark.xdist_group("trained")  # that worker has compiled these steps
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """The tiny run with more epochs, since a mask has to learn what to close."""
+    workdir = tmp_path_factory.mktemp("parts")
+    aspil_jax.train(tiny_config(train__epochs=48), workdir)
+    return Workdir(workdir)
+
+
+@pytest.fixture(scope="module")
+def last(folder):
+    return folder.snapshot()
+
+
+@functools.cache
+def images():
+    return load_curriculum(tiny_config().data).test_images(3).images
+
+
+def joined(by_space):
+    return np.concatenate([by_space[space] for space in sorted(by_space)])
+
+
+def change(logits, other):
+    """As a share of how much the logits differ from image to image, so a constant shift is 0."""
+    return np.std(other - logits, 0).mean() / np.std(logits, 0).mean()
+
+
+def change_with(snapshot, variables):
+    both = (Embedder(snapshot.architecture, v)(images()) for v in (snapshot.variables, variables))
+    return change(*(embedding.logits for embedding in both))
+
+
+def test_no_part_is_recorded_as_idle(last):
+    results = last.results
+    assert results["revived_kept"][0] is None
+    assert min(results["revived_kept"][1:]) >= 10
+    assert min(results["live_share"]) >= 95
+    assert min(results["fusion_share"]) >= 5
+    assert max(results["closed_share"][-1]) >= 5
+
+
+def test_a_method_without_the_parts_records_null(trained):
+    _, results = trained("icarl")
+    assert results["revived_kept"] == results["fusion_share"] == [None] * 3
+    assert idle_parts(results) == {}
+
+
+def test_the_outputs_need_the_channels_revived_for_the_last_task(folder, last):
+    before = folder.snapshot(2).regions
+    kept = 100 * joined(last.regions)[~joined(before)].mean()
+    assert last.results["revived_kept"][-1] == pytest.approx(kept)
+    without = regions.cut(last.variables, channel_layout(Network(last.architecture)), before)
+    assert change_with(last, without) > 0.05
+
+
+def test_slms_masks_differ_by_image_and_level_and_the_outputs_need_that(last):
+    network = Network(last.architecture)
+
+    def same_for_all_images(method, args, kwargs, context):
+        output = method(*args, **kwargs)
+        is_mask = isinstance(context.module, SelfLearningMask)
+        return output.mean(0, keepdims=True) if is_mask else output
+
+    @jax.jit
+    def outputs(variables):
+        output, sown = network.apply(variables, images(), Mode(), mutable=MASKS)
+        with nn.intercept_methods(same_for_all_images):
+            return output.logits, network.apply(variables, images(), Mode()).logits, sown
+
+    logits, averaged, sown = jax.device_get(outputs(last.variables))
+    assert change(logits, averaged) > 0.05
+    masks = [m[..., last.regions[p[-1]]] for p, (m,) in traverse_util.flatten_dict(sown).items()]
+    assert max(mask.std(0).mean() for mask in masks) > 0.1
+    assert np.ptp(last.results["closed_share"][-1]) > 2
+
+
+@pytest.mark.parametrize("level", [1, 2, 3])
+def test_the_outputs_need_each_level_that_gbf_gathers(last, level):
+    without = copy.deepcopy(last.variables)
+    without["params"]["gbf"][f"norm{level}"]["gamma"] *= 0
+    assert change_with(last, without) > 0.02
+
+
+def test_the_outputs_need_the_auxiliary_branch_while_it_is_fused(folder):
+    snapshot = folder.snapshot(1)
+    run, start = second_task_stage(snapshot, "integrate")
+    state = state_after(run, start, run.steps // 2)
+
+    @jax.jit
+    def outputs(main, auxiliary):
+        _, levels = AuxiliaryBranch(snapshot.architecture).apply(auxiliary, images(), Mode())
+        return [
+            Network(snapshot.architecture).apply(main, images(), Mode(), offered).logits
+            for offered in (AuxiliaryLevels([on * x for x in levels], 0.2) for on in (1, 0))
+        ]
+
+    assert change(*outputs(state.main.variables, state.auxiliary.variables)) > 0.002
+
+
+def test_a_run_warns_of_each_idle_part_once_and_before_its_end(cli, tmp_path):
+    idle = {
+        "model.backbone": "two_layers",
+        "model.slm_start": "saturated",
+        "model.gbf_start": "shut",
+        "aspil.ranking": "gamma",
+        "aspil.revived_gamma": 0.1,
+        "aspil.rate": 0.003,
+        "aspil.fusion": "none",
+        "aspil.head_epochs": 0,
+        "data.task_sizes": "2,2,2",
+        "train.epochs": 2,
+    }
+    flags = [f"--config.{name}={value}" for name, value in idle.items()]
+    status, _, errors = cli("--config=quickstart_sgd.py", f"--workdir={tmp_path / 'run'}", *flags)
+    early = errors.partition("After task  3")[0]
+    assert status == 0
+    for part in ("Isolation", "SLM", "GBF"):
+        assert errors.count(f"warning: {part} is idle") == early.count(f"{part} is idle") == 1
+    _, _, errors = cli("report", tmp_path / "run", f"--out={tmp_path / 'report'}")
+    assert "In run: SLM is idle" in errors
+    assert (tmp_path / "report/figures/01-run-parts.png").is_file()
+
+
+@pytest.mark.parametrize("key", list(ACTING)[1:])
+def test_each_sign_is_reported_just_under_its_bound(key):
+    assert idle_parts(ACTING) == {}
+    lower = (0.99 * np.array(ACTING[key][-1])).tolist()
+    assert idle_parts({**ACTING, key: [None, lower]}).keys() == {key}
+
+
+@pytest.mark.parametrize("file", sorted((ROOT / "configs").glob("*.py")), ids=lambda f: f.name)
+def test_every_bundled_config_starts_the_parts_where_they_can_learn(file):
+    config = aspil_jax.load_config(file)
+    assert (config.model.slm_start, config.model.gbf_start) == ("responsive", "open")
+    assert config.aspil.revived_gamma_relative
+    assert config.aspil.revived_gamma_floor > 0
+
+
+@pytest.mark.parametrize(
+    ("method", "own", "momentum"), [("aspil", 0, 0), ("aspil", -1, 0.8), ("icarl", 0, 0.8)]
+)
+def test_aspils_momentum_is_its_own(method, own, momentum):
+    config = tiny_config(method=method, aspil__momentum=own, train__momentum=0.8)
+    assert make_plan(config).setup.momentum == momentum
