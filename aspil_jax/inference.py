@@ -74,7 +74,7 @@ class Model:
         exporting.write(self._snapshot, Path(file).expanduser())
 
     def _logits(self, pixels: np.ndarray) -> np.ndarray:
-        features, logits, _ = self._embedder(pixels)
+        features, logits, *_ = self._embedder(pixels)
         return class_scores(features, logits, len(self.class_names), self._snapshot.class_means)
 
     def _rows(self, compute: Callable[[np.ndarray], np.ndarray], images: Images) -> np.ndarray:
