@@ -37,8 +37,10 @@ def get_config() -> ConfigDict:
     config.aspil.temperature = 2.0
     config.aspil.old_ratio = 0.5
 
-    # The paper leaves these open. docs/method.md gives the reason for each.
+    # docs/method.md gives the reason for each of these. The paper leaves all but the first open.
+    config.aspil.ranking = "use"
     config.aspil.momentum = 0.0
+    config.aspil.decay_vectors = False
     config.aspil.revived_gamma, config.aspil.revived_gamma_floor = 1.0, 0.1
     config.model.slm_start, config.model.gbf_start = "responsive", "open"
     return config

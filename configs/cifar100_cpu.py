@@ -42,7 +42,7 @@ def get_config() -> ConfigDict:
     config.aspil.split_share = 0.96
     config.aspil.isolation_share = 0.07
     config.aspil.old_ratio = 0.9
-    config.aspil.ranking = "use"  # γ hardly leaves its first value in stages this short
+    config.aspil.ranking = "use"
     config.aspil.revived_gamma, config.aspil.revived_gamma_floor = 1.0, 0.1
     config.model.slm_start, config.model.gbf_start = "responsive", "open"
     return config

@@ -31,7 +31,7 @@ def get_config() -> ConfigDict:
     config.aspil.logit_adjustment = True
     config.aspil.kd_in_isolation = True
     config.aspil.old_ratio = 0.8
-    config.aspil.ranking = "use"  # γ hardly leaves its first value in stages this short
+    config.aspil.ranking = "use"
     config.aspil.revived_gamma, config.aspil.revived_gamma_floor = 1.0, 0.1
     config.model.slm_start, config.model.gbf_start = "responsive", "open"
 

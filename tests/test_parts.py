@@ -78,7 +78,7 @@ def test_no_part_is_recorded_as_idle(last):
 
 def test_a_method_without_the_parts_records_null(trained):
     _, results = trained("icarl")
-    assert results["revived_kept"] == results["fusion_share"] == [None] * 3
+    assert results["revived_kept"] == results["fusion_share"] == results["live_share"] == [None] * 3
     assert idle_parts(results) == {}
 
 

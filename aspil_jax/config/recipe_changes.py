@@ -27,16 +27,18 @@ _ACTING_PARTS: Changes = {
     "model.gbf_start": ("shut", "open"),
     "aspil.revived_gamma": (0.3, 1.0),
     "aspil.revived_gamma_floor": (0.0, 0.1),
+    "aspil.ranking": ("gamma", "use"),
 }
-_RANKED_BY_USE: Changes = {**_ACTING_PARTS, "aspil.ranking": ("gamma", "use")}
 _FROM_A_FIXED_GAMMA: Changes = {
-    **_RANKED_BY_USE,
+    **_ACTING_PARTS,
     "aspil.revived_gamma": (0.5, 1.0),
     "aspil.revived_gamma_relative": (False, True),
 }
 
 RECIPE_CHANGES: dict[str, dict[int, Changes]] = {
-    "cifar100": {2: {**_ACTING_PARTS, "aspil.momentum": (-1.0, 0.0)}},
+    "cifar100": {
+        2: {**_ACTING_PARTS, "aspil.momentum": (-1.0, 0.0), "aspil.decay_vectors": (True, False)}
+    },
     "cifar100_cpu": {
         1: {
             **_MUON,
@@ -51,6 +53,6 @@ RECIPE_CHANGES: dict[str, dict[int, Changes]] = {
     "cifar100_cpu_sgd": {2: _FROM_A_FIXED_GAMMA},
     "folder": {1: {**_MUON, "data.augment": ("photo", "autoaugment")}, 2: _FROM_A_FIXED_GAMMA},
     "folder_sgd": {2: _FROM_A_FIXED_GAMMA},
-    "quickstart": {1: {**_MUON, **_LINEAR_HEAD, "aspil.rate": (0.1, 0.03)}, 2: _RANKED_BY_USE},
-    "quickstart_sgd": {2: _RANKED_BY_USE},
+    "quickstart": {1: {**_MUON, **_LINEAR_HEAD, "aspil.rate": (0.1, 0.03)}, 2: _ACTING_PARTS},
+    "quickstart_sgd": {2: _ACTING_PARTS},
 }

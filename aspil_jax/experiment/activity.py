@@ -35,10 +35,12 @@ def of_channels(
     def joined(by_space: Mapping[str, Any]) -> np.ndarray:
         return np.concatenate([by_space[space] for space in alive])
 
+    old = joined(now)
+
     def kept_share(among: np.ndarray) -> float | None:
-        return float(100 * (joined(alive) & joined(now))[among].mean()) if among.any() else None
+        return float(100 * (joined(alive) & old)[among].mean()) if among.any() else None
 
     return {
-        "live_share": kept_share(joined(now)),
+        "live_share": None if old.all() else kept_share(old),
         "revived_kept": kept_share(~joined(at_revival)) if at_revival else None,
     }

@@ -76,7 +76,7 @@ def _costs(groups: Sequence[Group]) -> Figure:
 def activity(group: Group) -> list[Picture]:
     """Returns a figure of how much each of ASPIL's parts acts, if the runs record any."""
     panels = {key: values for key in SIGNS if (values := _by_level(group, key)).count()}
-    if panels.keys() <= {"live_share"}:
+    if not panels:
         return []
     figure = canvas(1 + 2.6 * len(panels), 3.2)
     all_axes = figure.subplots(1, len(panels), sharex=True, squeeze=False)[0]

@@ -20,7 +20,7 @@ SIGNS = {
         "Old channels alive",
         75,
         "The network is dying: {} of its old channels are alive",
-        "the rate",
+        "aspil.momentum and aspil.rate",
     ),
     "revived_kept": Sign(
         "Revived channels kept",

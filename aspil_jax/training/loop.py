@@ -112,7 +112,7 @@ class StageRun:
             auxiliary = _at_rest(fresh, lambda: unmasked_optimiser(setup, self._inputs, step))
         own_teacher = variables if stage.own_teacher else None
         average = variables if setup.averaged_share else None
-        costs = None
+        costs: Tree = None
         if stage.split and stage.split.by_use:
             costs = {space: np.zeros(old.shape, np.float32) for space, old in masks.items()}
         return TrainState(step, main, auxiliary, masks, own_teacher, average, costs)
