@@ -35,7 +35,7 @@ class Embedding(NamedTuple):
     features: np.ndarray  # of unit length
     logits: np.ndarray  # for the head's whole capacity
     closed_shares: np.ndarray  # of each SLM level's mask, over the channels that have not faded
-    fusion_norms: np.ndarray  # of what GBF gathers and of its fused map; no columns without GBF
+    fusion_norms: np.ndarray  # of what GBF admits and of its fused map; no columns without GBF
 
 
 @functools.cache

@@ -160,10 +160,14 @@ def test_gbf_follows_its_equation(start, origin, unit):
     gate = sigmoid(dense(unit * y, p["gate"]))
     fused = y + gate * y + (1 - gate) * gathered
     expected = np.maximum(fused + norm(dense(fused, p["last"]["conv"]), p["last"]["norm"]), 0)
-    got, sown = jax.jit(lambda v: fusion.apply(v, levels, Mode(), offered, mutable=FUSION_NORMS))(
-        variables
-    )
-    np.testing.assert_allclose(got.values, expected, atol=1e-4)
+
+    @jax.jit
+    def outputs(variables):
+        output, sown = fusion.apply(variables, levels, Mode(), offered, mutable=FUSION_NORMS)
+        return output.values, sown
+
+    got, sown = outputs(variables)
+    np.testing.assert_allclose(got, expected, atol=1e-4)
     norms = [np.linalg.norm(each, axis=-1).ravel() for each in ((1 - gate) * gathered, fused)]
     np.testing.assert_allclose(sown[FUSION_NORMS]["norms"][0].T, norms, atol=1e-4)
 

@@ -134,6 +134,7 @@ def test_the_outputs_need_the_auxiliary_branch_while_it_is_fused(folder):
     assert change(*outputs(state.main.variables, state.auxiliary.variables)) > 0.002
 
 
+@pytest.mark.filterwarnings("default")
 def test_a_run_warns_of_each_idle_part_once_and_before_its_end(cli, tmp_path):
     idle = {
         "model.backbone": "two_layers",
@@ -154,7 +155,7 @@ def test_a_run_warns_of_each_idle_part_once_and_before_its_end(cli, tmp_path):
     for part in ("Isolation", "SLM", "GBF"):
         assert errors.count(f"warning: {part} is idle") == early.count(f"{part} is idle") == 1
     _, _, errors = cli("report", tmp_path / "run", f"--out={tmp_path / 'report'}")
-    assert "In run: SLM is idle" in errors
+    assert "In run, seed 0: SLM is idle" in errors
     assert (tmp_path / "report/figures/01-run-parts.png").is_file()
 
 
@@ -173,9 +174,12 @@ def test_every_bundled_config_starts_the_parts_where_they_can_learn(file):
     assert config.aspil.revived_gamma_floor > 0
 
 
-@pytest.mark.parametrize(
-    ("method", "own", "momentum"), [("aspil", 0, 0), ("aspil", -1, 0.8), ("icarl", 0, 0.8)]
-)
-def test_aspils_momentum_is_its_own(method, own, momentum):
+@pytest.mark.parametrize(("method", "own"), [("aspil", -1), ("icarl", 0)])
+def test_the_shared_momentum_holds_where_aspils_own_does_not(method, own):
     config = tiny_config(method=method, aspil__momentum=own, train__momentum=0.8)
-    assert make_plan(config).setup.momentum == momentum
+    assert make_plan(config).setup.momentum == 0.8
+
+
+def test_aspils_own_momentum_wins_and_says_so():
+    with pytest.warns(UserWarning, match="Set aspil.momentum instead"):
+        assert make_plan(tiny_config(aspil__momentum=0, train__momentum=0.8)).setup.momentum == 0

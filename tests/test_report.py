@@ -81,7 +81,9 @@ def test_the_page_stands_alone_and_names_stay_text_in_every_file(taught, tmp_pat
 
     own = "01-script-a-b-x-100-"
     drawn = ["curves", "forgetting", "old-and-new", "cost"]
-    drawn += [own + name for name in ("matrix", "confusion", "features", "gammas", "masks")]
+    drawn += [
+        own + name for name in ("matrix", "confusion", "features", "gammas", "masks", "parts")
+    ]
     assert {file.stem for file in (out / "figures").iterdir()} == set(drawn)
     assert all(np.ptp(Image.open(file).convert("L")) > 200 for file in out.glob("figures/*"))
     results = json.loads((workdir / "results.json").read_text())

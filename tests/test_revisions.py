@@ -61,6 +61,25 @@ def test_a_run_that_predates_muon_keeps_revision_0(name, typed):
     recorded = kept(then, now)
     assert (settings(recorded), recorded.train.recipe_revision) == (settings(then), 0)
     assert kept(recorded, now) == recorded
+    other = bundled(f"{name}_sgd.py", **typed)  # either name resumes it, in any order
+    with warnings.catch_warnings(action="ignore"):
+        recorded = with_overrides(other, earlier_recipe(recorded, other))
+    assert settings(recorded) == settings(kept(recorded, now)) == settings(then)
+
+
+def test_the_flag_runs_an_earlier_revision_and_refuses_a_later_one():
+    typed = {"aspil.ranking": "use"}
+    earlier = bundled("cifar100.py", **typed, **{"train.recipe_revision": "1"})
+    assert settings(earlier) == settings(released("cifar100.py", **typed))
+    with pytest.raises(aspil_jax.InputError, match="Give a later one with --config"):
+        learning_config(released("folder.py"), None, {"train.recipe_revision": 2})
+
+
+def test_learn_resets_an_earlier_override_to_the_value_of_the_kept_revision():
+    stored = released("folder.py", **{"aspil.revived_gamma": "0.7"})
+    with pytest.warns(UserWarning, match="keeps it"):
+        config = learning_config(stored, bundled("folder.py"), {})
+    assert settings(config) == settings(released("folder.py"))
 
 
 @pytest.mark.parametrize("typed", [{"seed": "1"}, {"aspil.revived_gamma": "0.6"}])
@@ -109,7 +128,8 @@ def test_a_sweep_goes_on_with_the_runs_that_it_began(tmp_path):
     folder.write_json("config.json", then.to_dict())
     with pytest.warns(UserWarning, match="keeps it"):
         fresh, begun = plan()
-    assert (settings(begun.config), fresh.config.train.recipe_revision) == (settings(then), 2)
+    assert settings(begun.config) == settings(then)
+    assert differences(then, fresh.config, "", "").keys() == {"aspil.margin_weight"}
 
 
 def test_a_stopped_first_learn_goes_on_with_its_work(tmp_path, monkeypatch):

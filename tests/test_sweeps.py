@@ -95,11 +95,16 @@ def test_table_4_scores_the_old_classes_after_isolation(sweep, tmp_path, monkeyp
         del row.changes["model.backbone"]
     monkeypatch.setitem(catalogue._ABLATIONS, "table4", all_sweeps()["table4"]._replace(rows=rows))
     status, table, errors = sweep("table4", **{"train.epochs": "16"})
-    assert (status, "warning" in errors) == (0, False), errors
+    # A mask may close nothing in so few steps. Nothing else deserves a warning.
+    warned = [
+        line for line in errors.splitlines() if "warning" in line and "SLM is idle" not in line
+    ]
+    assert (status, warned) == (0, [])
     (file,) = tmp_path.glob("reduced/cifar100/aspil*/seed-0/results.json")
     results = json.loads(file.read_text())
     old, new = results["accuracy_matrix"][-1]
     assert set(results["seconds"][-1]) == {"isolate", "probe", "evaluate"}
+    assert results["revived_kept"] == [None, None]  # no ranking follows the revival
     assert old > 90 > new  # the head was fitted to the old classes alone
     assert row_of(table, "resnet10-isolated") == ["1", f"{old:.2f}", "2.00"]
 

@@ -68,8 +68,10 @@ def test_the_fade_reaches_exactly_zero_in_a_stage_of_any_length(steps, expected)
     assert params[1] == 8 + steps
 
 
-def test_l1_reaches_every_gamma_and_nothing_else():
-    plan = make_plan(tiny_config(aspil__l1_weight=0.01, aspil__fade=False))
+@pytest.mark.parametrize(("gbf_start", "decay_vectors"), [("shut", True), ("open", False)])
+def test_what_l1_and_weight_decay_reach(gbf_start, decay_vectors):
+    own = {"model__gbf_start": gbf_start, "aspil__decay_vectors": decay_vectors}
+    plan = make_plan(tiny_config(aspil__l1_weight=0.01, aspil__fade=False, **own))
     network = Network(plan.method.architecture)
     params = jax.tree.map(lambda p: p - 3, fresh_variables(network, jax.random.key(0))["params"])
     inputs = StageInputs(None, 100, 2.0, None, None)
@@ -80,7 +82,9 @@ def test_l1_reaches_every_gamma_and_nothing_else():
     )
 
     def check(path, param, update):
-        gradient = 5e-4 * param + (0.01 * np.sign(param) if path[-1].key == "gamma" else 0)
+        has_l1 = path[-1].key == "gamma" and (path[0].key, gbf_start) != ("gbf", "open")
+        has_decay = decay_vectors or path[-1].key == "kernel"
+        gradient = has_decay * 5e-4 * param + has_l1 * 0.01 * np.sign(param)
         np.testing.assert_allclose(update, -2.0 * 1.9 * gradient, rtol=1e-5)  # Nesterov's 1 + 0.9
 
     jax.tree.map_with_path(check, params, updates)

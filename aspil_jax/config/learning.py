@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from ml_collections import ConfigDict
 
 from aspil_jax.config.files import load_bundled
-from aspil_jax.config.revisions import REVISION, earlier_recipe
+from aspil_jax.config.recipe_changes import REVISION
+from aspil_jax.config.revisions import earlier_recipe
 from aspil_jax.config.values import differences, resolve, with_overrides
 from aspil_jax.errors import InputError
 from aspil_jax.terminal import listed

@@ -5,6 +5,8 @@ To change a bundled config's results, raise its `train.recipe_revision` and list
 
 from typing import Any
 
+REVISION = "train.recipe_revision"
+
 Changes = dict[str, tuple[Any, Any]]  # by field: its value before the revision, and after it
 
 _MUON: Changes = {
@@ -56,3 +58,12 @@ RECIPE_CHANGES: dict[str, dict[int, Changes]] = {
     "quickstart": {1: {**_MUON, **_LINEAR_HEAD, "aspil.rate": (0.1, 0.03)}, 2: _ACTING_PARTS},
     "quickstart_sgd": {2: _ACTING_PARTS},
 }
+
+
+def changes_between(recipe: str, first: int, last: int) -> Changes:
+    """Returns each field that differs between two revisions, with its value in both."""
+    changes: Changes = {}
+    for revision in range(first + 1, last + 1):
+        for name, (before, after) in RECIPE_CHANGES.get(recipe, {}).get(revision, {}).items():
+            changes[name] = (changes[name][0] if name in changes else before, after)
+    return changes

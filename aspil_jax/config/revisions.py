@@ -5,10 +5,10 @@ from collections.abc import Collection
 
 from ml_collections import ConfigDict
 
-from aspil_jax.config.recipe_changes import RECIPE_CHANGES, Changes
-from aspil_jax.config.values import affecting_results, flatten
+from aspil_jax.config.recipe_changes import REVISION, changes_between
+from aspil_jax.config.values import differences, flatten, with_overrides
 
-REVISION = "train.recipe_revision"
+_FIRST_RECORDED = 2  # a workdir of an earlier revision may name no recipe, or either of two
 
 
 def earlier_recipe(
@@ -22,34 +22,27 @@ def earlier_recipe(
     A field that the user has `typed`, or has set to a value of their own, is left as it is.
     """
     recipe, current = config.train.recipe, config.train.recipe_revision
-    if REVISION in typed or stored.train.recipe not in ("", recipe):
-        return {}
     began = _revision_of(stored, config, typed)
+    if REVISION in typed or began >= current:
+        return {}
     then, now = flatten(stored), flatten(config)
-    kept = {
-        name: str(then[name])
-        for name, change in _changes_between(recipe, began, current).items()
-        if name not in typed and (then[name], now[name]) == change
+    overrides = {REVISION: str(began)} | {
+        name: str(now[name])
+        for name in changes_between(recipe, began, current)
+        if name in typed or then[name] == now[name]
     }
-    if kept.keys() & affecting_results(config).keys():
+    if differences(config, with_overrides(config, overrides), "", ""):
         warnings.warn(
             f"This run began with revision {began} of the recipe {recipe}, and keeps it. For "
             f"revision {current}, {remedy}.",
             stacklevel=2,
         )
-    return kept | {REVISION: str(began)} if kept else {}
+    return overrides
 
 
 def _revision_of(stored: ConfigDict, config: ConfigDict, typed: Collection[str]) -> int:
-    """A workdir that records no revision is of revision 1, or of 0 if it predates Muon."""
-    predates_muon = (stored.train.optimiser, config.train.optimiser) == ("sgd", "muon")
-    revision = stored.train.recipe_revision if stored.train.recipe else int(not predates_muon)
-    return max(revision, 1) if "train.optimiser" in typed else revision
-
-
-def _changes_between(recipe: str, first: int, last: int) -> Changes:
-    changes: Changes = {}
-    for revision in range(first + 1, last + 1):
-        for name, (before, after) in RECIPE_CHANGES.get(recipe, {}).get(revision, {}).items():
-            changes[name] = (changes[name][0] if name in changes else before, after)
-    return changes
+    then, now = stored.train, config.train
+    if then.recipe_revision >= _FIRST_RECORDED:
+        return then.recipe_revision if then.recipe == now.recipe else now.recipe_revision
+    predates_muon = (then.optimiser, then.averaged_share, now.optimiser) == ("sgd", 0, "muon")
+    return 0 if predates_muon and "train.optimiser" not in typed else 1

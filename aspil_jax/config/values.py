@@ -10,6 +10,7 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 
 from aspil_jax.config.fields import ADDED_FIELDS, FIELDS, affects_results
+from aspil_jax.config.recipe_changes import REVISION, changes_between
 from aspil_jax.errors import InputError
 
 _SWITCH_WORDS = {"true": True, "1": True, "false": False, "0": False}
@@ -49,9 +50,27 @@ def resolve_stored(stored: Mapping[str, Any]) -> ConfigDict:
 
 
 def with_overrides(config: ConfigDict, overrides: Mapping[str, str]) -> ConfigDict:
-    """Sets fields by dotted name, from text as it is typed on a command line."""
+    """Sets fields by dotted name, from text as it is typed on a command line.
+
+    An earlier revision of the recipe is applied first, so the other overrides win over it.
+    """
     parsed = {name: _parsed(name, text) for name, text in overrides.items()}
-    return _from_flat(flatten(config) | parsed)
+    values = flatten(config)
+    if REVISION in parsed:
+        values |= _values_of_revision(values, _checked(REVISION, parsed[REVISION]))
+    return _from_flat(values | parsed)
+
+
+def _values_of_revision(values: Mapping[str, Any], revision: int) -> dict[str, Any]:
+    """Returns the earlier value of each field that still has the one its recipe gave it."""
+    current = values.get(REVISION, 0)
+    if revision > current:
+        raise InputError(
+            f"{REVISION} is {revision}, but this config has revision {current} of its recipe. "
+            "Give a later one with --config, as in --config=folder.py."
+        )
+    changes = changes_between(values.get("train.recipe", ""), revision, current)
+    return {name: before for name, (before, after) in changes.items() if values[name] == after}
 
 
 def differences(

@@ -28,7 +28,7 @@ def of_masks_and_fusion(embedding: Embedding) -> dict[str, Any]:
 def of_channels(
     outcome: Outcome, now: regions.Regions, at_revival: regions.Regions | None
 ) -> dict[str, float | None]:
-    """Returns `live_share` and `revived_kept`. `at_revival` is None if the task revived nothing."""
+    """Returns `live_share` and `revived_kept`. `at_revival` is None if the task could keep none."""
     layout = channel_layout(Network(outcome.architecture))["params"]
     alive = regions.alive(outcome.variables["params"], layout)
 

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax import runtime
 from aspil_jax.checkpoint import TaskSnapshot
+from aspil_jax.config.fields import FIELDS
 from aspil_jax.data.augment import AUGMENTATIONS
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.data.tasks import Curriculum, load_curriculum
@@ -85,11 +86,18 @@ def make_plan(
             f"train.batch_size is {train.batch_size}, but {config.method} gives half of each "
             f"device's batch to exemplars. Choose a multiple of {2 * devices}."
         )
+    momentum = train.momentum if method.momentum is None else method.momentum
+    if train.momentum not in (momentum, FIELDS["train.momentum"].default):
+        warnings.warn(
+            f"train.momentum does not reach {config.method}, which has its own of {momentum} in "
+            f"this config. Set {config.method}.momentum instead.",
+            stacklevel=2,
+        )
     setup = Setup(
         method.architecture,
         AUGMENTATIONS[config.data.augment],
         train.batch_size,
-        train.momentum if method.momentum is None else method.momentum,
+        momentum,
         train.weight_decay,
         runtime.fastest_precision() if train.precision == "auto" else train.precision,
         train.steps_per_dispatch or runtime.fastest_steps_per_dispatch(),

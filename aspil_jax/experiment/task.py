@@ -111,7 +111,8 @@ def _snapshot(
     notes = method.take_notes(outcome) if method.take_notes else None
     test = curriculum.test_images(task)
     embedding = embedder(test.images)
-    revived = previous.regions if previous and any(s.revival for s in method.stages(task)) else None
+    stages = method.stages(task)
+    can_keep = any(stage.revival for stage in stages) and any(stage.split for stage in stages)
 
     def predicted(class_means: np.ndarray | None) -> np.ndarray:
         return class_scores(embedding.features, embedding.logits, seen, class_means).argmax(1)
@@ -129,7 +130,7 @@ def _snapshot(
         nearest_mean_accuracy=None if means is None else scored(means).accuracy,
         parameters=parameters_without_head(outcome.variables["params"]),
         **activity.of_masks_and_fusion(embedding),
-        **activity.of_channels(outcome, masks, revived),
+        **activity.of_channels(outcome, masks, previous.regions if previous and can_keep else None),
         steps=plan.steps_of(task),
         seconds=log.seconds | {"evaluate": time.monotonic() - started},
         diagnosis=log.diagnoses or None,

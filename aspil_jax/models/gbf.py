@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.layers import BatchNorm, Conv, ConvNorm, Mode
 
-FUSION_NORMS = "fusion_norms"  # a collection: each image's norms of the gathered and the fused map
+FUSION_NORMS = "fusion_norms"  # a collection: each image's norms of what G admits and of the result
 
 _FUSED_LEVELS = 3
 _FIRST_GATE = 1.0  # before tanh: with γ and the gate both at zero, neither would get a gradient

@@ -89,7 +89,7 @@ def activity(group: Group) -> list[Picture]:
         axes.set(xlabel="Classes learned", ylabel=f"{SIGNS[key].title} (%)", ymargin=0.1)
         axes.set_ylim(bottom=0)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    caption = "How much each part acts after each task. Under the dotted line it counts as idle."
+    caption = "How much each part acts after each task. It is idle if every line is under the dots."
     return [Picture.of(figure, "parts", caption)]
 
 

@@ -57,7 +57,10 @@ def _section_of(group: Group, number: int, task: int | None, warnings: list[str]
     seeds = ", ".join(str(run.seed) for run in group.runs)
     remark = f"Method {group.first.settings['method']}; seed{'s' * (len(group.runs) > 1)} {seeds}."
     tables, pictures = [summaries.matrix(group)], [charts.matrix(group), *charts.activity(group)]
-    warnings += [f"In {group.name}: {text}" for text in idle_parts(group.first.results).values()]
+    for run in group.runs:
+        warnings += [
+            f"In {group.name}, seed {run.seed}: {m}" for m in idle_parts(run.results).values()
+        ]
     try:
         inspection = Inspection(group.first.folder, task)
     except InputError as error:

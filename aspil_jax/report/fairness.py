@@ -23,6 +23,8 @@ _CONDITIONS = {
         "train.warmup_share",
         "train.label_smoothing",
         "train.averaged_share",
+        "model.slm_start",
+        "model.gbf_start",
     ),
 }
 _CLASSES_SHOWN = 3

@@ -1,5 +1,6 @@
 """Names the parts of ASPIL that a run's results show to be idle."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ SIGNS = {
     "closed_share": Sign(
         "SLM's masks closed",
         5,
-        "SLM is idle: no level closes over {} of its mask",
+        "SLM is idle: the most closed level closes {} of its mask",
         "model.slm_start",
     ),
     "fusion_share": Sign(
@@ -49,9 +50,9 @@ def idle_parts(results: Mapping[str, Any]) -> dict[str, str]:
     for key, sign in SIGNS.items():
         latest = results.get(key, [None])[-1]
         if latest not in (None, []) and (value := np.max(latest)) < sign.least:
-            finding = sign.message.format(f"{value:.1f}%")
+            finding = sign.message.format(f"{math.floor(10 * value) / 10}%")
             messages[key] = (
                 f"{finding} after task {len(results['task_sizes'])}, where {sign.least}% or more "
-                f"is usual. Check {sign.field}, and see docs/method.md."
+                f"is usual. For a new run, check {sign.field} in docs/method.md."
             )
     return messages

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ml_collections import ConfigDict
 
 from aspil_jax.config.fields import affects_results
+from aspil_jax.config.recipe_changes import REVISION
 from aspil_jax.config.values import differences, flatten, resolve, with_overrides
 from aspil_jax.errors import InputError, TimeLimitError, TrainingDivergedError
 from aspil_jax.experiment.run import train
@@ -43,15 +44,23 @@ def plan_jobs(
         raise InputError(f"This sweep sets {taken[0]} itself. Choose runs with --only and --seeds.")
     rows = [row for row in sweep.rows if row.changes is not None]
     jobs = [_job(row, size, {**overrides, "seed": str(n)}, root) for n in seeds for row in rows]
-    return [_checked(job) for job in jobs]  # any refusal comes before the first run's hours
+    jobs = _at_the_revision_begun(jobs)
+    for job in jobs:  # any refusal comes before the first run's hours
+        declare_method(job.config)
+        Workdir(job.workdir).require_fit_for(job.config)
+    return jobs
 
 
-def _checked(job: Job) -> Job:
-    declare_method(job.config)
-    folder = Workdir(job.workdir)
-    config = with_overrides(job.config, folder.kept_recipe(job.config))
-    folder.require_fit_for(config)
-    return job._replace(config=config)
+def _at_the_revision_begun(jobs: Sequence[Job]) -> list[Job]:
+    """A method's new runs take the revision of its begun ones, so that rows and seeds compare."""
+    kept = [Workdir(job.workdir).kept_recipe(job.config) for job in jobs]
+    begun = {job.config.method: own for job, own in zip(jobs, kept, strict=True) if own}
+    revised = []
+    for job, overrides in zip(jobs, kept, strict=True):
+        if Workdir(job.workdir).checkpoints.is_empty() and job.config.method in begun:
+            overrides = {REVISION: begun[job.config.method][REVISION]}
+        revised.append(job._replace(config=with_overrides(job.config, overrides)))
+    return revised
 
 
 def _job(row: Row, size: str, overrides: Mapping[str, str], root: Path) -> Job:
@@ -116,7 +125,7 @@ def title_of(sweep: Sweep, size: str, overrides: Mapping[str, str]) -> str:
     changes = [
         f"{name}={value}"
         for name, value in overrides.items()
-        if any(affects_results(name, method) for method in METHODS)
+        if name == REVISION or any(affects_results(name, method) for method in METHODS)
     ]
     protocol = f"{size} protocol" + (f" with {', '.join(changes)}" if changes else "")
     if (size != "full" or changes) and any(row.paper for row in sweep.rows):

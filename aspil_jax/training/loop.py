@@ -79,6 +79,7 @@ class StageRun:
         self._order_seed = np.asarray(jax.random.key_data(order_key))[0]
         self.steps_per_epoch = steps_per_epoch(len(task.images.labels), setup.batch_size)
         self.steps = stage.epochs * self.steps_per_epoch
+        self._ranking_step = stage.split and schedules.ranking_step(self.steps, stage.split.fade)
         self._images, exemplars = task.images, task.exemplars
         if stage.subset:
             kept = stage.subset(task.images.labels, exemplars)
@@ -113,7 +114,8 @@ class StageRun:
         own_teacher = variables if stage.own_teacher else None
         average = variables if setup.averaged_share else None
         costs: Tree = None
-        if stage.split and stage.split.by_use:
+        # A stage of a few steps ranks before it has seen a gradient, and so by γ.
+        if stage.split and stage.split.by_use and self._ranking_step:
             costs = {space: np.zeros(old.shape, np.float32) for space, old in masks.items()}
         return TrainState(step, main, auxiliary, masks, own_teacher, average, costs)
 
@@ -125,8 +127,7 @@ class StageRun:
 
     def run(self, state: TrainState) -> Iterator[Dispatch]:
         """Dispatches the rest of the stage, from a `state` on the host."""
-        setup, split = self._setup, self.stage.split
-        ranking_step = schedules.ranking_step(self.steps, split.fade) if split else None
+        setup, ranking_step = self._setup, self._ranking_step
         spans = self._spans(int(state.step), ranking_step)
         dispatch = _compiled_steps(setup, self.stage)
         state, inputs = parallel.replicate((state, self._inputs))

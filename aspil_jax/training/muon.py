@@ -12,7 +12,7 @@ _DECAY = 0.1  # added after the orthogonalisation, which would undo it
 
 def is_kernel(leaf: jax.Array) -> bool:
     """A gate has one output, and its normalised step would be as long as a whole filter's."""
-    return leaf.ndim == 4 and leaf.shape[-1] > 1
+    return jnp.ndim(leaf) == 4 and leaf.shape[-1] > 1
 
 
 def orthogonalised(matrix: jax.Array) -> jax.Array:

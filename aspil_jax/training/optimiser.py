@@ -26,7 +26,7 @@ def _step_size(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.Grad
 
 def _weight_decay(setup: Setup, of_convolutions: bool) -> optax.GradientTransformation:
     def decays(leaf: jax.Array) -> bool:
-        return of_convolutions if is_kernel(leaf) else setup.decays_vectors or leaf.ndim > 1
+        return of_convolutions if is_kernel(leaf) else setup.decays_vectors or jnp.ndim(leaf) > 1
 
     return optax.add_decayed_weights(setup.weight_decay, functools.partial(jax.tree.map, decays))
 

@@ -23,7 +23,7 @@ def update(request: Request) -> Rows:
     params = fresh_variables(Network(plan.method.architecture), jax.random.key(0))["params"]
     sgd = optax.chain(
         optax.add_decayed_weights(plan.setup.weight_decay),
-        optax.sgd(1e-3, plan.setup.momentum, nesterov=True),
+        optax.sgd(1e-3, plan.config.train.momentum, nesterov=True),
     )
     forms = {"an update for each array": sgd, "one fused update": optax.flatten(sgd)}
     return {name: _time(form, params, request.cold) for name, form in forms.items()}
