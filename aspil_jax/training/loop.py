@@ -79,7 +79,8 @@ class StageRun:
         self._order_seed = np.asarray(jax.random.key_data(order_key))[0]
         self.steps_per_epoch = steps_per_epoch(len(task.images.labels), setup.batch_size)
         self.steps = stage.epochs * self.steps_per_epoch
-        self._ranking_step = stage.split and schedules.ranking_step(self.steps, stage.split.fade)
+        split = stage.split
+        self._ranking_step = schedules.ranking_step(self.steps, split.fade) if split else None
         self._images, exemplars = task.images, task.exemplars
         if stage.subset:
             kept = stage.subset(task.images.labels, exemplars)
