@@ -9,7 +9,7 @@ from aspil_jax.errors import InputError, TimeLimitError, TrainingDivergedError
 from aspil_jax.experiment.history import prune, undo
 from aspil_jax.experiment.learn import learn
 from aspil_jax.experiment.run import train
-from aspil_jax.inference import Model, load
+from aspil_jax.inference.model import Model, load
 from aspil_jax.version import VERSION as __version__  # noqa: N811
 
 __all__ = [

@@ -16,7 +16,7 @@ class TimeLimitError(TimeoutError):
     """The run used up its time and saved a snapshot. The same call again resumes it."""
 
 
-def brief(error: BaseException) -> str:
+def one_line(error: BaseException) -> str:
     """A library's error, cut down to fit inside a one-line message."""
     return textwrap.shorten(str(error).partition("\n")[0], 200).rstrip(".:") or type(error).__name__
 

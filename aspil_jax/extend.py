@@ -13,7 +13,7 @@ from aspil_jax.data.tasks import DATASETS
 from aspil_jax.errors import InputError
 from aspil_jax.methods import METHODS
 from aspil_jax.methods.method import Method, one_stage
-from aspil_jax.models.backbone import Backbone
+from aspil_jax.models.backbones.base import Backbone
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.layers import ConvNorm
 from aspil_jax.models.network import BACKBONES

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from aspil_jax.cli.arguments import COMMANDS
 from aspil_jax.errors import InputError, TimeLimitError, TrainingDivergedError
-from aspil_jax.terminal import note
+from aspil_jax.system.terminal import note
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     module, function = COMMANDS[words.pop(0) if words and words[0] in COMMANDS else "train"]
     command = getattr(importlib.import_module(f"aspil_jax.cli.{module}"), function)
-    logging.getLogger("absl").setLevel(logging.CRITICAL)  # orbax warns of what users cannot mend
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # orbax warns of what users cannot fix
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -38,8 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _stop(1, f"error: {error}")
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        mend = ". Saved models are kept: make room and repeat the command." if is_full else ""
-        return _stop(1, f"error: {error}{mend}")
+        advice = ". Saved models are kept: make room and repeat the command." if is_full else ""
+        return _stop(1, f"error: {error}{advice}")
     except KeyboardInterrupt:
         return _stop(130, "Interrupted. The same command resumes from the last snapshot.")
     return 0

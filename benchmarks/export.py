@@ -12,8 +12,8 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from aspil_jax import exporting
-from aspil_jax.workdir import Workdir
+from aspil_jax.inference import exports
+from aspil_jax.storage.workdir import Workdir
 
 _BATCHES = (1, 64)
 _REPEATS = 15
@@ -23,14 +23,14 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.export", description=__doc__)
     parser.add_argument("workdir")
     snapshot = Workdir(parser.parse_args().workdir).snapshot()
-    exports = [
-        exporting.exported(snapshot, snapshot.variables, snapshot.class_means),
-        exporting.exported(snapshot, *exporting.without_free_channels(snapshot)),
+    exported = [
+        exports.exported(snapshot, snapshot.variables, snapshot.class_means),
+        exports.exported(snapshot, *exports.without_free_channels(snapshot)),
     ]
-    rows = {"File, MB": [len(export.serialize()) / 1e6 for export in exports]}
+    rows = {"File, MB": [len(export.serialize()) / 1e6 for export in exported]}
     for batch in _BATCHES:
         images = np.zeros((batch, *snapshot.image_shape), np.uint8)
-        calls = [functools.partial(jax.jit(export.call), images) for export in exports]
+        calls = [functools.partial(jax.jit(export.call), images) for export in exported]
         rounds = [[_milliseconds(call) for call in calls] for _ in range(_REPEATS)]
         rows[f"Batch of {batch}, ms"] = [statistics.median(t) for t in zip(*rounds, strict=True)]
     print("| | Whole network | Export | Ratio |\n| --- | --- | --- | --- |")

@@ -36,7 +36,7 @@ def pytest_unconfigure():
 
 @pytest.fixture(scope="session", autouse=True)
 def _compilation_cache():
-    from aspil_jax import runtime
+    from aspil_jax.system import runtime
 
     runtime.tune_process()
 
@@ -111,7 +111,7 @@ def cli(capsys):
 @pytest.fixture(autouse=True)
 def _no_real_download(monkeypatch):
     """A test that reaches the download without a server of its own fails on a local file."""
-    from aspil_jax.data import cifar100, cub200
+    from aspil_jax.data.sources import cifar100, cub200
 
     for module in (cifar100, cub200):
         monkeypatch.setattr(module, "PUBLISHED", module.PUBLISHED._replace(url="file:///no/such"))

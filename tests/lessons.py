@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 from tiny import tiny_config
 
-from aspil_jax.data import digits
-from aspil_jax.workdir import Workdir
+from aspil_jax.data.sources import digits
+from aspil_jax.storage.workdir import Workdir
 
 CONFIG = tiny_config(
     data__image_size=8,
@@ -63,6 +63,6 @@ def files_of(workdir):
 def assert_same_model(workdir, other):
     one, two = (Workdir(path).snapshot() for path in (workdir, other))
     chex.assert_trees_all_equal(
-        *((s.variables, s.regions, s.memory, s.archive) for s in (one, two))
+        *((s.variables, s.regions, s.memory, s.held_out_set) for s in (one, two))
     )
     assert {**one.results, "seconds": 0} == {**two.results, "seconds": 0}

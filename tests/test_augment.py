@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
-from aspil_jax.data import autoaugment
-from aspil_jax.data import image_operations as ours
-from aspil_jax.data.augment import AUGMENTATIONS, cutout
+from aspil_jax.data.augment import autoaugment
+from aspil_jax.data.augment import image_operations as ours
+from aspil_jax.data.augment.pipelines import AUGMENTATIONS, cutout
 
 GREY = (128, 128, 128)
 _random = np.random.default_rng(0)

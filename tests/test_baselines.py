@@ -13,15 +13,15 @@ import pytest
 from tiny import losses_at, random_images, state_after, tiny_config
 
 import aspil_jax
-from aspil_jax.evaluation import Embedder
 from aspil_jax.experiment.plan import make_plan
+from aspil_jax.inference.embedder import Embedder
 from aspil_jax.methods import agem, bic, declare_method, e2e, ewc, lucir, scr, split_and_bridge, wa
 from aspil_jax.models.channels import Declaration
+from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import loop
 from aspil_jax.training.batches import DeviceImages, StreamedImages
 from aspil_jax.training.stage import Outcome
 from aspil_jax.training.terms import Classes, CrossEntropy, Forward
-from aspil_jax.workdir import Workdir
 
 WITH_MEMORY = ("agem", "er", "e2e", "bic", "lucir", "scr", "split_and_bridge", "wa")
 

@@ -9,7 +9,7 @@ from fake_cifar import FAKE, archive, python2_pickle, write_binary, write_pickle
 from site_on_loopback import serving
 
 from aspil_jax import InputError
-from aspil_jax.data import cifar100, download
+from aspil_jax.data.sources import cifar100, download
 
 
 def assert_is_the_fake(dataset):

@@ -13,7 +13,7 @@ from tiny import tiny_config
 
 import aspil_jax
 from aspil_jax import InputError
-from aspil_jax.data import cub200, mini_imagenet
+from aspil_jax.data.sources import cub200, mini_imagenet
 from aspil_jax.data.tasks import load_curriculum
 
 

@@ -8,8 +8,8 @@ from lessons import MONDAY, TUESDAY, as_arrays, unseen
 from tiny import ROOT, output_of, python
 
 import aspil_jax
-from aspil_jax import exporting
-from aspil_jax.workdir import Workdir
+from aspil_jax.inference import exports
+from aspil_jax.storage.workdir import Workdir
 
 
 @pytest.mark.parametrize("method", ["aspil", "icarl"])
@@ -27,9 +27,9 @@ def test_an_export_gives_the_models_logits_for_any_batch(taught, tmp_path, metho
 def test_the_free_channels_are_gone_from_the_file(taught, cli, tmp_path):
     snapshot, file = Workdir(taught("aspil")).snapshot(), tmp_path / "model.jax"
     assert cli("export", f"--workdir={taught('aspil')}", f"--out={file}")[0] == 0
-    narrow = exporting.without_free_channels(snapshot)[0]["params"]
+    narrow = exports.without_free_channels(snapshot)[0]["params"]
     assert len(narrow["head"]["kernel"]) == snapshot.regions["level4"].sum() < 64
-    whole = exporting.exported(snapshot, snapshot.variables, None).serialize()
+    whole = exports.exported(snapshot, snapshot.variables, None).serialize()
     assert file.stat().st_size < 0.9 * len(whole)
 
 

@@ -7,7 +7,8 @@ from lessons import MONDAY, TUESDAY, as_arrays, write_folder
 from PIL import Image
 
 from aspil_jax import InputError
-from aspil_jax.data import decoding, folders, own_images
+from aspil_jax.data import decoding, folders
+from aspil_jax.data.sources import own_images
 
 
 def dataset(images, labels=None, known=(), skip=False):

@@ -10,9 +10,9 @@ from tiny import losses_at, second_task_stage, state_after, tiny_config
 
 import aspil_jax
 from aspil_jax.experiment.epoch_losses import EpochLosses
+from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import parallel
 from aspil_jax.training.step import train_step
-from aspil_jax.workdir import Workdir
 
 
 @pytest.fixture

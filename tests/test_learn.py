@@ -18,7 +18,7 @@ from tiny import tiny_config
 
 import aspil_jax
 from aspil_jax.data.tasks import load_curriculum
-from aspil_jax.workdir import Workdir
+from aspil_jax.storage.workdir import Workdir
 
 pytestmark = pytest.mark.xdist_group("taught")  # all share its compiled steps
 
@@ -33,7 +33,7 @@ def test_a_model_keeps_old_classes_whose_folder_is_gone(taught, cli):
     assert model.class_names == sorted(MONDAY) + sorted(TUESDAY)
     assert min(accuracy(model, unseen(classes)) for classes in (MONDAY, TUESDAY)) > 70
     assert (results["task_sizes"], results["memory_counts"]) == ([3, 2], [10] * 5)
-    held_out, counts, _ = Workdir(workdir).snapshot().archive
+    held_out, counts, _ = Workdir(workdir).snapshot().held_out_set
     assert (np.bincount(held_out.labels).tolist(), counts.tolist()) == ([6, 6, 6, 10, 10], [10] * 5)
     old, new = results["accuracy_matrix"][1]
     assert results["final_accuracy"] == pytest.approx(0.6 * old + 0.4 * new)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from aspil_jax import losses
+from aspil_jax.training import losses
 from aspil_jax.training.terms import Classes, CrossEntropy, Forward
 
 UNSEEN = 50.0  # would take all the probability if it were not masked

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from aspil_jax.data.images import LabelledImages
-from aspil_jax.memory import choose_exemplars, shares
+from aspil_jax.incremental.exemplars import choose_exemplars, shares
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ from tiny import tiny_config
 
 import aspil_jax
 from aspil_jax.config.values import with_overrides
-from aspil_jax.evaluation import Embedder
 from aspil_jax.experiment.plan import make_plan
+from aspil_jax.inference.embedder import Embedder
 from aspil_jax.methods import METHODS, declare_method
+from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training.stage import Scope
-from aspil_jax.workdir import Workdir
 
 
 def declared(file, **overrides):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from aspil_jax.metrics import Scores, average_accuracy, forgetting
+from aspil_jax.incremental.metrics import Scores, average_accuracy, forgetting
 
 
 def test_accuracy_pools_images_over_unequal_tasks():

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from tiny import random_images
 
-from aspil_jax.models.backbone import STEMS
+from aspil_jax.models.backbones.base import STEMS
 from aspil_jax.models.channels import Declaration, FeatureMap
-from aspil_jax.models.convolution import convolve, max_pool, stock_convolve
 from aspil_jax.models.gbf import (
     FUSION_NORMS,
     FUSION_STARTS,
@@ -17,6 +16,7 @@ from aspil_jax.models.gbf import (
     pooled_levels,
 )
 from aspil_jax.models.head import HEADS, Head
+from aspil_jax.models.kernels.convolution import convolve, max_pool, stock_convolve
 from aspil_jax.models.layers import BatchNorm, Mode
 from aspil_jax.models.network import Architecture, AuxiliaryBranch, Network
 from aspil_jax.models.slm import MASK_STARTS, SelfLearningMask

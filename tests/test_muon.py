@@ -7,14 +7,14 @@ import pytest
 from tiny import second_task_stage, state_after, tiny_config
 
 import aspil_jax
-from aspil_jax import regions
 from aspil_jax.experiment.plan import make_plan
+from aspil_jax.incremental import regions
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout
+from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training.muon import orthogonalised
 from aspil_jax.training.optimiser import muon, sgd, stage_optimiser
 from aspil_jax.training.state import StageInputs
-from aspil_jax.workdir import Workdir
 
 MUON = {"model__backbone": "two_layers", "train__optimiser": "muon", "data__augment": "none"}
 INPUTS = StageInputs(None, 1000, 0.1, None, None)

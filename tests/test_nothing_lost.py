@@ -24,8 +24,8 @@ from lessons import (
 from tiny import ROOT, python
 
 import aspil_jax
-from aspil_jax import checkpoint
-from aspil_jax.workdir import Workdir
+from aspil_jax.storage import snapshots
+from aspil_jax.storage.workdir import Workdir
 
 pytestmark = pytest.mark.xdist_group("taught")  # all share its compiled steps
 
@@ -104,7 +104,7 @@ def test_a_full_disk_keeps_the_model_and_the_same_command_finishes(tuesday, taug
 @pytest.fixture
 def interrupt(monkeypatch):
     """Stops a `learn` at its first snapshot in a stage."""
-    save = checkpoint.Checkpoints.save_rolling
+    save = snapshots.Checkpoints.save_rolling
 
     def learn(workdir, classes, stage=0):
         def save_and_stop(self, snapshot):
@@ -114,7 +114,7 @@ def interrupt(monkeypatch):
 
         overrides = {"train.snapshot_seconds": 0}
         with monkeypatch.context() as patch:
-            patch.setattr(checkpoint.Checkpoints, "save_rolling", save_and_stop)
+            patch.setattr(snapshots.Checkpoints, "save_rolling", save_and_stop)
             with pytest.raises(KeyboardInterrupt):
                 aspil_jax.learn(workdir, *as_arrays(classes), config=CONFIG, overrides=overrides)
 

@@ -11,17 +11,17 @@ from flax import traverse_util
 from tiny import ROOT, second_task_stage, state_after, tiny_config
 
 import aspil_jax
-from aspil_jax import regions
 from aspil_jax.data.tasks import load_curriculum
-from aspil_jax.evaluation import Embedder
 from aspil_jax.experiment.plan import make_plan
+from aspil_jax.incremental import regions
+from aspil_jax.inference.embedder import Embedder
 from aspil_jax.models.gbf import AuxiliaryLevels
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import AuxiliaryBranch, Network
 from aspil_jax.models.slm import MASKS, SelfLearningMask
 from aspil_jax.models.variables import channel_layout
 from aspil_jax.report.idle_parts import idle_parts
-from aspil_jax.workdir import Workdir
+from aspil_jax.storage.workdir import Workdir
 
 ACTING = {
     "task_sizes": [2, 2],

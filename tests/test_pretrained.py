@@ -12,7 +12,7 @@ from tiny import random_images, tiny_config
 
 import aspil_jax
 from aspil_jax.methods import declare_method
-from aspil_jax.models import pretrained
+from aspil_jax.models.backbones import pretrained
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, AuxiliaryBranch, Network
 from aspil_jax.models.variables import fresh_variables

@@ -7,7 +7,7 @@ import pytest
 from tiny import FLAGS, python, tiny_config
 
 import aspil_jax
-from aspil_jax.workdir import Workdir
+from aspil_jax.storage.workdir import Workdir
 
 # Few and gentle steps, because training magnifies rounding.
 SHORT = {"method": "icarl", "icarl.rate": 0.003, "train.epochs": 1}

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import tiny_config
 
-from aspil_jax import regions
 from aspil_jax.data.images import Dataset, LabelledImages
-from aspil_jax.data.own_images import Example, OwnImages
+from aspil_jax.data.sources.own_images import Example, OwnImages
 from aspil_jax.data.tasks import divide
-from aspil_jax.memory import choose_exemplars, shares
-from aspil_jax.metrics import Scores, forgetting
+from aspil_jax.incremental import regions
+from aspil_jax.incremental.exemplars import choose_exemplars, shares
+from aspil_jax.incremental.metrics import Scores, forgetting
 from aspil_jax.models.channels import Declaration
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=50)

@@ -12,19 +12,19 @@ from test_losses import logits_of
 from tiny import output_of, python, tiny_config
 
 import aspil_jax
-from aspil_jax import losses, regions
 from aspil_jax.experiment.plan import make_plan
 from aspil_jax.experiment.supervisor import Supervisor
+from aspil_jax.incremental import regions
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout, fresh_variables
-from aspil_jax.training import parallel
+from aspil_jax.storage.workdir import Workdir
+from aspil_jax.training import losses, parallel
 from aspil_jax.training.batches import DeviceImages
 from aspil_jax.training.loop import StageRun, Task
 from aspil_jax.training.mixup import Targets, mixed
 from aspil_jax.training.optimiser import sgd
 from aspil_jax.training.state import StageInputs
 from aspil_jax.training.terms import Classes, CrossEntropy, Forward
-from aspil_jax.workdir import Workdir
 
 EVERYTHING = {
     "model__backbone": "two_layers",

@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 from tiny import random_images, second_task_stage, state_after
 
-from aspil_jax import regions
-from aspil_jax.evaluation import Embedder
+from aspil_jax.incremental import regions
+from aspil_jax.inference.embedder import Embedder
+from aspil_jax.models.backbones.resnet import Block
 from aspil_jax.models.channels import Declaration, FeatureMap
 from aspil_jax.models.gbf import GatedFusion
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, Network
-from aspil_jax.models.resnet import Block
 from aspil_jax.models.variables import channel_layout, fresh_variables, parameters_without_head
-from aspil_jax.workdir import Workdir
+from aspil_jax.storage.workdir import Workdir
 
 
 def old_channels(gammas, ratio):
@@ -132,7 +132,7 @@ def test_a_large_job_drops_the_faded_channels_and_gets_the_same_answer(trained, 
     embedder = Embedder(snapshot.architecture, snapshot.variables)
     whole = embedder(random_images(4))
     assert whole.closed_shares[0, -1] == pytest.approx(closed[snapshot.regions["level4"]].mean())
-    monkeypatch.setattr("aspil_jax.evaluation._WORK_WORTH_A_COMPILATION", 0)
+    monkeypatch.setattr("aspil_jax.inference.embedder._WORK_WORTH_A_COMPILATION", 0)
     chex.assert_trees_all_close(embedder(random_images(4)), whole, atol=1e-4)
 
 

@@ -20,7 +20,7 @@ from aspil_jax.report.inspection import Inspection
 from aspil_jax.report.runs import find_groups
 from aspil_jax.report.summaries import by_class, summary
 from aspil_jax.report.tables import Spread, Table
-from aspil_jax.workdir import Workdir
+from aspil_jax.storage.workdir import Workdir
 
 RUN_NAME = "=<script>a|b_ $x^$ 100%"
 

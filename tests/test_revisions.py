@@ -16,9 +16,9 @@ from aspil_jax.config.learning import learning_config
 from aspil_jax.config.revisions import earlier_recipe
 from aspil_jax.config.values import differences, flatten, lasting_settings, resolve, with_overrides
 from aspil_jax.experiment.progress import Progress
+from aspil_jax.storage.workdir import Workdir
 from aspil_jax.sweeps.catalogue import all_sweeps
 from aspil_jax.sweeps.run import plan_jobs
-from aspil_jax.workdir import Workdir
 
 # Each bundled config of commit 343bd26, by how it differed from cifar100.py. It is never remade.
 RELEASED = json.loads((ROOT / "tests/fixtures/configs_of_revision_1.json").read_text())

@@ -12,11 +12,11 @@ import pytest
 from tiny import FLAGS, python, random_images, tiny_config
 
 import aspil_jax
-from aspil_jax import checkpoint
 from aspil_jax.data.tasks import load_curriculum
 from aspil_jax.experiment import run as experiment
+from aspil_jax.storage import snapshots
+from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import loop, parallel
-from aspil_jax.workdir import Workdir
 
 
 def assert_same_run(workdir, other):
@@ -106,14 +106,14 @@ STOPS = [(1, 1, 8), (2, 1, 5), (2, 1, 25), (2, 1, 58), (2, 1, 72), (3, 2, 1)]
 
 def test_stopping_anywhere_in_a_stage_changes_nothing(trained, tmp_path, monkeypatch):
     unbroken, _ = trained("aspil")
-    stops, save = list(STOPS), checkpoint.Checkpoints.save_rolling
+    stops, save = list(STOPS), snapshots.Checkpoints.save_rolling
 
     def save_and_stop_on_cue(self, snapshot):
         if stops and stops[0] == (snapshot.task, snapshot.stage, snapshot.steps_done):
             save(self, snapshot)
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(checkpoint.Checkpoints, "save_rolling", save_and_stop_on_cue)
+    monkeypatch.setattr(snapshots.Checkpoints, "save_rolling", save_and_stop_on_cue)
     config = tiny_config(train__snapshot_seconds=0)
     while stops:
         with pytest.raises(KeyboardInterrupt):

@@ -4,7 +4,7 @@ import pytest
 from tiny import tiny_config
 
 from aspil_jax import InputError
-from aspil_jax.data.augment import pad_crop_flip, zoom_flip_light
+from aspil_jax.data.augment.pipelines import pad_crop_flip, zoom_flip_light
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.tasks import divide
 

@@ -17,18 +17,18 @@ from tiny import (
 )
 
 import aspil_jax
-from aspil_jax import regions
 from aspil_jax.experiment.plan import make_plan
+from aspil_jax.incremental import regions
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import AuxiliaryBranch, Network
 from aspil_jax.models.variables import channel_layout, fresh_variables
+from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import DeviceImages
 from aspil_jax.training.loop import StageRun, Task
 from aspil_jax.training.optimiser import stage_optimiser
 from aspil_jax.training.state import StageInputs
 from aspil_jax.training.transforms import fade_channels
-from aspil_jax.workdir import Workdir
 
 
 def test_rate_is_divided_by_five_at_epochs_48_62_and_80():
@@ -158,7 +158,7 @@ def test_a_plain_cut_ranks_at_the_last_step_and_fades_nothing():
 ON_FOUR_DEVICES = """
 import pickle, sys
 import jax, aspil_jax
-from aspil_jax.workdir import Workdir
+from aspil_jax.storage.workdir import Workdir
 from tiny import losses_at, random_images, second_task_stage, state_after
 
 workdir, out = sys.argv[1:]

@@ -6,8 +6,8 @@ import sys
 
 import jax
 
-from aspil_jax import runtime
 from aspil_jax.cli.arguments import Parser
+from aspil_jax.system import runtime
 
 
 def add_flags(parser: Parser) -> None:

@@ -7,15 +7,15 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from aspil_jax import runtime
-from aspil_jax.checkpoint import TaskSnapshot
 from aspil_jax.cli.arguments import Parser
 from aspil_jax.config.values import resolve, resolve_stored, with_overrides
 from aspil_jax.data.tasks import load_curriculum
-from aspil_jax.inference import Model, evaluation
-from aspil_jax.metrics import Scores
+from aspil_jax.incremental.metrics import Scores
+from aspil_jax.inference.model import Model, evaluation
 from aspil_jax.report.text import evaluation_table
-from aspil_jax.workdir import Workdir
+from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.workdir import Workdir
+from aspil_jax.system import runtime
 
 
 def run(argv: Sequence[str]) -> None:
@@ -42,8 +42,8 @@ def _on_its_own_images(
     workdir: Workdir, snapshot: TaskSnapshot, data_dir: str | None
 ) -> dict[str, Any]:
     data = resolve_stored(snapshot.config).data
-    if snapshot.archive and snapshot.task > len(data.task_sizes):  # `learn` added this task
-        test, full_counts, _ = snapshot.archive
+    if snapshot.held_out_set and snapshot.task > len(data.task_sizes):  # `learn` added this task
+        test, full_counts, _ = snapshot.held_out_set
     else:
         moved = {} if data_dir is None else {"data.dir": data_dir}
         data.dir = resolve(with_overrides(workdir.stored_config(), moved)).data.dir

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from aspil_jax import exporting
 from aspil_jax.cli.arguments import Parser
+from aspil_jax.inference import exports
 from aspil_jax.models.variables import parameters_without_head
-from aspil_jax.terminal import counted, printable
-from aspil_jax.workdir import Workdir
+from aspil_jax.storage.workdir import Workdir
+from aspil_jax.system.terminal import plural, printable
 
 
 def run(argv: Sequence[str]) -> None:
@@ -19,10 +19,10 @@ def run(argv: Sequence[str]) -> None:
     if not flags.out:
         parser.error("Give the file to write, as in --out=model.jax")
     snapshot, file = Workdir(flags.workdir).snapshot(flags.task), Path(flags.out).expanduser()
-    written = exporting.write(snapshot, file)
+    written = exports.write(snapshot, file)
     whole, narrow = (parameters_without_head(v["params"]) for v in (snapshot.variables, written))
     print(
         f"Wrote {printable(file)}: {file.stat().st_size / 1e6:.1f} MB, {narrow:,} of {whole:,} "
-        f"parameters, {counted(sum(snapshot.task_sizes), 'class', 'classes')}. It takes uint8 RGB "
+        f"parameters, {plural(sum(snapshot.task_sizes), 'class', 'classes')}. It takes uint8 RGB "
         f"of shape (batch, {', '.join(map(str, snapshot.image_shape))})."
     )

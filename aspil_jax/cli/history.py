@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from aspil_jax.cli.arguments import Parser
 from aspil_jax.experiment import history
-from aspil_jax.terminal import counted
+from aspil_jax.system.terminal import plural
 
 
 def undo(argv: Sequence[str]) -> None:
@@ -25,4 +25,4 @@ def prune(argv: Sequence[str]) -> None:
     )
     flags = parser.parse_without_overrides(argv)
     deleted = history.prune(flags.workdir, flags.keep)
-    print(f"Deleted {counted(len(deleted), 'old snapshot')}.")
+    print(f"Deleted {plural(len(deleted), 'old snapshot')}.")

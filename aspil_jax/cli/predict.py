@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from aspil_jax import runtime
 from aspil_jax.cli.arguments import Parser
 from aspil_jax.data.decoding import Decoder
 from aspil_jax.data.folders import images_under
 from aspil_jax.errors import InputError
-from aspil_jax.inference import Model, load
+from aspil_jax.inference.model import Model, load
 from aspil_jax.report.predictions import WRITERS, Prediction
+from aspil_jax.system import runtime
 
 
 def run(argv: Sequence[str]) -> None:

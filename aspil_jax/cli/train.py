@@ -17,15 +17,15 @@ other commands, each with a --help of its own:
 from collections.abc import Sequence
 from pathlib import Path
 
-from aspil_jax import processes
 from aspil_jax.cli import cluster
 from aspil_jax.cli.arguments import Parser
 from aspil_jax.config.files import load_config
 from aspil_jax.config.values import with_overrides
 from aspil_jax.experiment.run import train
 from aspil_jax.report.text import summary
-from aspil_jax.terminal import printable
-from aspil_jax.workdir import CURVE_FILE, RESULTS_FILE
+from aspil_jax.storage.workdir import CURVE_FILE, RESULTS_FILE
+from aspil_jax.system import processes
+from aspil_jax.system.terminal import printable
 
 
 def run(argv: Sequence[str]) -> None:

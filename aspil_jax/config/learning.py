@@ -9,7 +9,7 @@ from aspil_jax.config.recipe_changes import REVISION
 from aspil_jax.config.revisions import earlier_recipe
 from aspil_jax.config.values import differences, resolve, with_overrides
 from aspil_jax.errors import InputError
-from aspil_jax.terminal import listed
+from aspil_jax.system.terminal import bulleted
 
 # These describe a whole data set, which `learn` does not have.
 _OF_A_DATA_SET = ("name", "task_sizes", "order_seed", "class_order", "validation_per_class")
@@ -45,7 +45,7 @@ def learning_config(
     if fixed := [line for name, line in changes.items() if _shapes_the_network(name)]:
         raise InputError(
             "A saved model keeps its method and network. Undo these changes, or start a new "
-            f"--workdir.{listed(fixed)}"
+            f"--workdir.{bulleted(fixed)}"
         )
     return config
 

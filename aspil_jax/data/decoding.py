@@ -16,8 +16,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from tqdm import tqdm
 
 from aspil_jax.data.images import LabelledImages
-from aspil_jax.errors import InputError, brief
-from aspil_jax.terminal import counted, listed, note
+from aspil_jax.errors import InputError, one_line
+from aspil_jax.system.terminal import bulleted, note, plural
 
 
 class Encoded(NamedTuple):
@@ -111,7 +111,7 @@ class Decoder:
         """Lists every file that was not read, as an error unless the caller may skip them."""
         if not self._problems:
             return
-        images, problems = counted(len(self._problems), "image"), listed(self._problems)
+        images, problems = plural(len(self._problems), "image"), bulleted(self._problems)
         if not skip_unreadable:
             way_out = "" if skip_unreadable is None else ", or pass --skip_unreadable"
             raise InputError(f"Cannot read {images}. Mend or remove each{way_out}.{problems}")
@@ -127,7 +127,7 @@ class Decoder:
         except UnidentifiedImageError:
             return f"{source}: damaged, or in a format that must first be converted to JPEG or PNG"
         except Exception as error:  # Pillow's decoders raise many kinds on a damaged file
-            return f"{source}: {getattr(error, 'strerror', None) or brief(error)}"
+            return f"{source}: {getattr(error, 'strerror', None) or one_line(error)}"
 
 
 @contextlib.contextmanager

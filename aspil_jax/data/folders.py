@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aspil_jax.errors import InputError
-from aspil_jax.terminal import counted, listed, note
+from aspil_jax.system.terminal import bulleted, note, plural
 
 MAX_IMAGES = 1_000_000
 
@@ -112,7 +112,7 @@ class _Walk:
         layout = f"Give each class a folder, as in {root / 'CLASS' / 'photo.jpg'}."
         if loose:
             raise InputError(
-                f"{root} has {counted(len(loose), 'image')} in no class folder, such as "
+                f"{root} has {plural(len(loose), 'image')} in no class folder, such as "
                 f"{loose[0].name}. {layout}"
             )
         if not folders:
@@ -128,11 +128,11 @@ class _Walk:
             empty += [] if found else [folder]
         if empty and not may_be_empty:
             raise InputError(
-                f"A class needs an image. Fill or remove these folders.{listed(empty)}"
+                f"A class needs an image. Fill or remove these folders.{bulleted(empty)}"
             )
         return files
 
     def report(self) -> None:
         if self._skipped:
-            entries = counted(self._skipped, "file or folder", "files or folders")
+            entries = plural(self._skipped, "file or folder", "files or folders")
             note(f"Skipped {entries}: hidden, or not an image.")

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.data import cifar100, cub200, digits, download, folders, mini_imagenet, own_images
-from aspil_jax.data.archive import Archive, digests_of
+from aspil_jax.data import folders
+from aspil_jax.data.held_out import HeldOutSet, digests_of
 from aspil_jax.data.images import Dataset, LabelledImages
+from aspil_jax.data.sources import cifar100, cub200, digits, download, mini_imagenet, own_images
 from aspil_jax.errors import InputError, require_choice
 
 DATASETS: dict[str, Callable[[ConfigDict], Dataset]] = {
@@ -34,7 +35,7 @@ class Curriculum:
     task_sizes: tuple[int, ...]
     scored_on: str
     first_task: int = 1  # a saved model has learned those before it, and their images are gone
-    archive: Archive | None = None  # set by `learn`, whose `test` is in part a sample
+    held_out_set: HeldOutSet | None = None  # set by `learn`, whose `test` is in part a sample
 
     def classes_after(self, task: int) -> int:
         return sum(self.task_sizes[:task])
@@ -55,12 +56,12 @@ class Curriculum:
                 "them; to score another folder, use `eval --data`."
             )
 
-    def final_archive(self, kept_per_class: int) -> Archive:
-        if self.archive:
-            return self.archive
+    def final_held_out_set(self, kept_per_class: int) -> HeldOutSet:
+        if self.held_out_set:
+            return self.held_out_set
         counts = np.bincount(self.test.labels, minlength=len(self.class_names))
         digests = [digests_of(images, self.class_names) for images in (self.train, self.test)]
-        return Archive(self.test, counts, np.concatenate(digests)).trimmed(kept_per_class)
+        return HeldOutSet(self.test, counts, np.concatenate(digests)).trimmed(kept_per_class)
 
 
 def load_curriculum(data: ConfigDict) -> Curriculum:

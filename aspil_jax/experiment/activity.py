@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from aspil_jax import regions
-from aspil_jax.evaluation import Embedding
+from aspil_jax.incremental import regions
+from aspil_jax.inference.embedder import Embedding
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout
 from aspil_jax.training.stage import Outcome

@@ -4,9 +4,10 @@ import warnings
 
 import numpy as np
 
-from aspil_jax.evaluation import Embedder, class_scores, unit_class_means
 from aspil_jax.experiment.plan import Plan
-from aspil_jax.metrics import Accuracy
+from aspil_jax.incremental.metrics import Accuracy
+from aspil_jax.inference.classifier import class_scores, unit_class_means
+from aspil_jax.inference.embedder import Embedder
 from aspil_jax.training.stage import Outcome
 
 Diagnosis = dict[str, Accuracy]

@@ -4,7 +4,7 @@ import os
 
 from aspil_jax.errors import InputError
 from aspil_jax.experiment.publish import publish
-from aspil_jax.workdir import CURVE_FILE, RESULTS_FILE, Workdir
+from aspil_jax.storage.workdir import CURVE_FILE, RESULTS_FILE, Workdir
 
 
 def undo(workdir: str | os.PathLike[str]) -> int:

@@ -11,22 +11,22 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax import runtime
-from aspil_jax.checkpoint import TaskSnapshot
 from aspil_jax.config.learning import learning_config
 from aspil_jax.config.values import lasting_settings
-from aspil_jax.data import own_images
-from aspil_jax.data.archive import Archive
-from aspil_jax.data.own_images import OwnImages
+from aspil_jax.data.held_out import HeldOutSet
+from aspil_jax.data.sources import own_images
+from aspil_jax.data.sources.own_images import OwnImages
 from aspil_jax.data.tasks import Curriculum
 from aspil_jax.errors import InputError
 from aspil_jax.experiment.plan import Plan, make_plan
 from aspil_jax.experiment.publish import publish_if_behind
 from aspil_jax.experiment.run import learn_remaining
-from aspil_jax.inference import Images, Model
+from aspil_jax.inference.model import Images, Model
 from aspil_jax.methods import declare_method
-from aspil_jax.terminal import counted, listed, note
-from aspil_jax.workdir import CONFIG_FILE, Workdir
+from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.workdir import CONFIG_FILE, Workdir
+from aspil_jax.system import runtime
+from aspil_jax.system.terminal import bulleted, note, plural
 
 
 def learn(
@@ -131,12 +131,12 @@ def _saved_model(folder: Workdir) -> TaskSnapshot | None:
 
 def _not_yet_learned(own: OwnImages, previous: TaskSnapshot | None) -> OwnImages:
     """Taking an image twice could train on one that is held out, or score one that was trained."""
-    if not previous or not previous.archive:
+    if not previous or not previous.held_out_set:
         return own
-    new = own.without(set(previous.archive.digests.tolist()))
+    new = own.without(set(previous.held_out_set.digests.tolist()))
     repeated = len(own.train) + len(own.held_out) - len(new.train) - len(new.held_out)
     if repeated and new.train:
-        note(f"Skipped {counted(repeated, 'image')} that the model was given before.")
+        note(f"Skipped {plural(repeated, 'image')} that the model was given before.")
     return new
 
 
@@ -145,14 +145,14 @@ def _one_more_task(own: OwnImages, previous: TaskSnapshot | None, data: ConfigDi
     train, held_out, names, scored_on = own.dataset(known, data.validation_share)
     counts = np.bincount(held_out.labels, minlength=len(names))
     digests = np.array([one.digest for one in own.train + own.held_out], np.uint64)
-    if previous and previous.archive:
-        earlier = previous.archive.trimmed(data.kept_validation)
+    if previous and previous.held_out_set:
+        earlier = previous.held_out_set.trimmed(data.kept_validation)
         held_out = earlier.held_out.joined(held_out)
         counts[: len(known)] += earlier.held_out_counts
         digests = np.concatenate([earlier.digests, digests])
         scored_on = scored_on if scored_on == previous.results["scored_on"] else "held-out"
     sizes = (*(previous.task_sizes if previous else ()), len(names) - len(known))
-    archive = Archive(held_out, counts, digests)
+    held_out_set = HeldOutSet(held_out, counts, digests)
     return Curriculum(
         train.first_of_each_class(data.train_per_class),
         held_out,
@@ -160,7 +160,7 @@ def _one_more_task(own: OwnImages, previous: TaskSnapshot | None, data: ConfigDi
         sizes,
         scored_on,
         first_task=len(sizes),
-        archive=archive,
+        held_out_set=held_out_set,
     )
 
 
@@ -186,7 +186,7 @@ def _announcement(plan: Plan, folder: Workdir) -> str:
     start = f"Starting a new model in {folder.path}. " if task == 1 else ""
     cap = ", capped by data.train_per_class" if plan.config.data.train_per_class in counts else ""
     return (
-        f"{start}Task {task} has {counted(counts.sum(), 'training image')}{cap}:{listed(classes)}"
+        f"{start}Task {task} has {plural(counts.sum(), 'training image')}{cap}:{bulleted(classes)}"
     )
 
 

@@ -8,17 +8,17 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax import runtime
-from aspil_jax.checkpoint import TaskSnapshot
 from aspil_jax.config.fields import FIELDS
-from aspil_jax.data.augment import AUGMENTATIONS
+from aspil_jax.data.augment.pipelines import AUGMENTATIONS
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.data.tasks import Curriculum, load_curriculum
 from aspil_jax.errors import InputError, require_choice
+from aspil_jax.incremental.metrics import Scores
 from aspil_jax.methods import declare_method
 from aspil_jax.methods.method import Method
-from aspil_jax.metrics import Scores
-from aspil_jax.models import pretrained
+from aspil_jax.models.backbones import pretrained
+from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.system import runtime
 from aspil_jax.training.batches import steps_per_epoch
 from aspil_jax.training.state import Setup
 
@@ -57,7 +57,7 @@ class Plan:
         """Of a class for each of the task's test images."""
         curriculum = self.curriculum
         labels = curriculum.test.labels[curriculum.test.labels < curriculum.classes_after(task)]
-        full_counts = curriculum.archive.held_out_counts if curriculum.archive else None
+        full_counts = curriculum.held_out_set.held_out_counts if curriculum.held_out_set else None
         return Scores.of(predicted, labels, curriculum.task_sizes[:task], full_counts)
 
     def steps_of(self, task: int, stages: int | None = None) -> int:

@@ -8,10 +8,10 @@ from typing import Any
 
 from tqdm import tqdm
 
-from aspil_jax import processes
 from aspil_jax.experiment.events import Events
 from aspil_jax.report.idle_parts import idle_parts
 from aspil_jax.report.text import diagnosis_line, task_line
+from aspil_jax.system import processes
 
 _BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
 _SECONDS_BETWEEN_LOG_LINES = 30.0  # when standard error is a file, not a terminal

@@ -3,10 +3,10 @@
 import contextlib
 import json
 
-from aspil_jax.atomic import replacing
-from aspil_jax.checkpoint import TaskSnapshot
 from aspil_jax.report.curve import draw_curve
-from aspil_jax.workdir import CONFIG_FILE, CURVE_FILE, RESULTS_FILE, Workdir
+from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.workdir import CONFIG_FILE, CURVE_FILE, RESULTS_FILE, Workdir
+from aspil_jax.system.atomic import replacing
 
 
 def publish(folder: Workdir, snapshot: TaskSnapshot) -> None:

@@ -11,8 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from aspil_jax import metrics
 from aspil_jax.experiment.plan import Plan
+from aspil_jax.incremental import metrics
 from aspil_jax.version import VERSION
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")

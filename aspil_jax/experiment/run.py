@@ -11,8 +11,6 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from aspil_jax import processes, runtime
-from aspil_jax.checkpoint import TaskSnapshot
 from aspil_jax.config.values import differences, resolve, with_overrides
 from aspil_jax.errors import InputError
 from aspil_jax.experiment.plan import Plan, make_plan
@@ -20,8 +18,10 @@ from aspil_jax.experiment.progress import Progress
 from aspil_jax.experiment.publish import publish, publish_if_behind
 from aspil_jax.experiment.supervisor import Supervisor
 from aspil_jax.experiment.task import learn_task
-from aspil_jax.terminal import listed
-from aspil_jax.workdir import CONFIG_FILE, Workdir
+from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.workdir import CONFIG_FILE, Workdir
+from aspil_jax.system import processes, runtime
+from aspil_jax.system.terminal import bulleted
 
 
 def train(
@@ -67,7 +67,7 @@ def _require_one_config(config: ConfigDict) -> None:
     def compare() -> None:
         changed = differences(first, config, "in process 0", f"in process {jax.process_index()}")
         if changed:
-            raise InputError(f"Give every process the same config.{listed(changed.values())}")
+            raise InputError(f"Give every process the same config.{bulleted(changed.values())}")
 
     processes.on_all(compare)
 

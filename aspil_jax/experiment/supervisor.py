@@ -7,11 +7,11 @@ import time
 import jax
 import numpy as np
 
-from aspil_jax import processes
-from aspil_jax.checkpoint import Checkpoints, RollingSnapshot, TaskLog
 from aspil_jax.errors import TimeLimitError, TrainingDivergedError
 from aspil_jax.experiment.epoch_losses import EpochLosses
 from aspil_jax.experiment.progress import Progress
+from aspil_jax.storage.snapshots import Checkpoints, RollingSnapshot, TaskLog
+from aspil_jax.system import processes
 from aspil_jax.training import parallel
 from aspil_jax.training.loop import StageRun
 from aspil_jax.training.state import TrainState

@@ -7,23 +7,25 @@ import time
 import jax
 import numpy as np
 
-from aspil_jax import metrics, processes, regions
-from aspil_jax.checkpoint import RollingSnapshot, TaskLog, TaskSnapshot
 from aspil_jax.data.images import LabelledImages
-from aspil_jax.evaluation import Embedder, class_scores, unit_class_means
 from aspil_jax.experiment import activity, results
 from aspil_jax.experiment.diagnosis import Diagnosis, diagnose
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.experiment.supervisor import Supervisor
-from aspil_jax.memory import choose_exemplars
+from aspil_jax.incremental import metrics, regions
+from aspil_jax.incremental.exemplars import choose_exemplars
+from aspil_jax.inference.classifier import class_scores, unit_class_means
+from aspil_jax.inference.embedder import Embedder
+from aspil_jax.models.backbones.pretrained import overlaid
 from aspil_jax.models.network import Network
-from aspil_jax.models.pretrained import overlaid
 from aspil_jax.models.variables import (
     channel_layout,
     fresh_variables,
     parameters_without_head,
     with_fresh_classes,
 )
+from aspil_jax.storage.snapshots import RollingSnapshot, TaskLog, TaskSnapshot
+from aspil_jax.system import processes
 from aspil_jax.training.batches import task_images
 from aspil_jax.training.loop import StageRun, Task
 from aspil_jax.training.stage import Outcome
@@ -135,16 +137,16 @@ def _snapshot(
         seconds=log.seconds | {"evaluate": time.monotonic() - started},
         diagnosis=log.diagnoses or None,
     )
-    archive = None
+    held_out_set = None
     if task == plan.tasks[-1]:
-        archive = curriculum.final_archive(plan.config.data.kept_validation)
+        held_out_set = curriculum.final_held_out_set(plan.config.data.kept_validation)
     return TaskSnapshot(
         method.architecture,
         outcome.variables,
         masks,
         memory,
         used_means,
-        archive,
+        held_out_set,
         plan.config.to_dict(),
         recorded,
         notes,

@@ -6,7 +6,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from aspil_jax.data.images import places_in_class
-from aspil_jax.evaluation import Embedder
+from aspil_jax.inference.embedder import Embedder
 from aspil_jax.methods.method import SHARED_BY_CLASS_COUNT, Method, one_stage
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.variables import with_head

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax import losses
 from aspil_jax.data.images import places_in_class
 from aspil_jax.methods.method import Method, epoch_budget, one_stage, share_of_budget
+from aspil_jax.training import losses
 from aspil_jax.training.stage import Stage
 from aspil_jax.training.terms import CrossEntropy, Forward, Term
 

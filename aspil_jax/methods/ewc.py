@@ -10,11 +10,11 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
-from aspil_jax import losses
 from aspil_jax.methods.method import Method, one_stage
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, Network
+from aspil_jax.training import losses
 from aspil_jax.training.stage import Outcome, Scope
 from aspil_jax.training.terms import CrossEntropy, Forward, Term
 

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
-from aspil_jax import losses
 from aspil_jax.methods.method import Method, one_stage
 from aspil_jax.models.head import l2_normalise
+from aspil_jax.training import losses
 from aspil_jax.training.stage import Scope
 from aspil_jax.training.terms import Classes, CrossEntropy, Forward, Term
 

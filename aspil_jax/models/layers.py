@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from aspil_jax.models.channels import Declaration, FeatureMap
-from aspil_jax.models.convolution import convolve
+from aspil_jax.models.kernels.convolution import convolve
 
 _STATISTICS_MOMENTUM = 0.9
 _EPSILON = 1e-5

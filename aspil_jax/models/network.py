@@ -12,14 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from aspil_jax.errors import require_choice
-from aspil_jax.models.backbone import STEMS, Backbone, Masking
+from aspil_jax.models.backbones.base import STEMS, Backbone, Masking
+from aspil_jax.models.backbones.resnet import ResNet
+from aspil_jax.models.backbones.vgg import VGG16
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.gbf import FUSION_STARTS, AuxiliaryLevels, GatedFusion, pooled_levels
 from aspil_jax.models.head import HEADS, PROJECTION, Head, ProjectionHead
 from aspil_jax.models.layers import Conv, Mode
-from aspil_jax.models.resnet import ResNet
 from aspil_jax.models.slm import MASK_STARTS
-from aspil_jax.models.vgg import VGG16
 
 BACKBONES: dict[str, Callable[..., Backbone]] = {
     "resnet10": functools.partial(ResNet, depths=(1, 1, 1, 1)),

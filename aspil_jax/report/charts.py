@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from aspil_jax.metrics import forgetting
+from aspil_jax.incremental.metrics import forgetting
 from aspil_jax.report.drawing import Picture, canvas, label
 from aspil_jax.report.idle_parts import SIGNS
 from aspil_jax.report.measures import measured, new_accuracy, square_matrix

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Sequence
 
 from tqdm import tqdm
 
-from aspil_jax import runtime
 from aspil_jax.errors import InputError
 from aspil_jax.report import charts, summaries
 from aspil_jax.report.drawing import plain_text
@@ -17,7 +16,8 @@ from aspil_jax.report.network_charts import pictures_of
 from aspil_jax.report.page import Section, page
 from aspil_jax.report.runs import Group
 from aspil_jax.report.tables import FILE_FORMS, Table
-from aspil_jax.terminal import note
+from aspil_jax.system import runtime
+from aspil_jax.system.terminal import note
 
 _TERMS = (
     "Average is the mean over tasks of the accuracy on all classes seen, and last is that accuracy "

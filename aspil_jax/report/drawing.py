@@ -9,7 +9,7 @@ from typing import NamedTuple
 import matplotlib
 from matplotlib.figure import Figure
 
-from aspil_jax.terminal import printable
+from aspil_jax.system.terminal import printable
 
 OLD_COLOUR, NEW_COLOUR = "tab:orange", "tab:green"  # as in the paper's figure 15
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from aspil_jax.atomic import replacing
 from aspil_jax.errors import InputError
+from aspil_jax.system.atomic import replacing
 
 PAGE = "report.html"
 

@@ -7,15 +7,16 @@ import jax
 import numpy as np
 from flax import traverse_util
 
-from aspil_jax import metrics, regions
 from aspil_jax.data.images import LabelledImages
-from aspil_jax.evaluation import Embedder, Embedding, class_scores
+from aspil_jax.incremental import metrics, regions
+from aspil_jax.inference.classifier import class_scores
+from aspil_jax.inference.embedder import Embedder, Embedding
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, Network
 from aspil_jax.models.slm import MASKS
 from aspil_jax.models.variables import channel_layout
-from aspil_jax.workdir import Workdir
+from aspil_jax.storage.workdir import Workdir
 
 _IMAGES_PER_MASK = 32
 
@@ -33,8 +34,8 @@ class Inspection:
         self.class_names: list[str] = snapshot.results["class_names"]
         self.task_ends = np.cumsum(snapshot.task_sizes)
         self.images, self.images_are = snapshot.memory, "exemplars"
-        if last.archive and len(last.archive.held_out.labels):
-            self.images = last.archive.held_out.of_classes(0, len(self.class_names))
+        if last.held_out_set and len(last.held_out_set.held_out.labels):
+            self.images = last.held_out_set.held_out.of_classes(0, len(self.class_names))
             self.images_are = "held-out images"
         self._layout = channel_layout(Network(snapshot.architecture))
 

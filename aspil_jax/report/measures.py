@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from aspil_jax.metrics import average_accuracy
+from aspil_jax.incremental.metrics import average_accuracy
 from aspil_jax.report.runs import Group, Results
 from aspil_jax.report.tables import Spread
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aspil_jax.report.drawing import Picture
 from aspil_jax.report.tables import Table, as_html
-from aspil_jax.terminal import printable
+from aspil_jax.system.terminal import printable
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; background: #fff;

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from aspil_jax.report.tables import text_cell
-from aspil_jax.terminal import columns, padded, printable
+from aspil_jax.system.terminal import columns, padded, printable
 
 
 class Prediction(NamedTuple):

@@ -15,8 +15,8 @@ import numpy as np
 
 from aspil_jax.config.fields import affects_results
 from aspil_jax.config.values import flatten
-from aspil_jax.errors import InputError, brief
-from aspil_jax.workdir import CONFIG_FILE, RESULTS_FILE, Workdir
+from aspil_jax.errors import InputError, one_line
+from aspil_jax.storage.workdir import CONFIG_FILE, RESULTS_FILE, Workdir
 
 Results = dict[str, Any]
 
@@ -45,7 +45,7 @@ class Run:
                 raise ValueError("some of its entries are missing")
         except (OSError, ValueError, TypeError, KeyError) as error:
             raise InputError(
-                f"Cannot read {path / RESULTS_FILE} as a run's results ({brief(error)}). The "
+                f"Cannot read {path / RESULTS_FILE} as a run's results ({one_line(error)}). The "
                 "command that trained the run writes it again."
             ) from error
         seed, method = values.pop("seed"), values["method"]
@@ -56,10 +56,10 @@ class Run:
     def images(self) -> int | None:
         """A checksum of all that it was trained and scored on, if a snapshot can tell."""
         try:
-            archive = self.folder.snapshot().archive
+            held_out_set = self.folder.snapshot().held_out_set
         except InputError:
             return None
-        return zlib.crc32(np.sort(archive.digests).data) if archive else None
+        return zlib.crc32(np.sort(held_out_set.digests).data) if held_out_set else None
 
     def repeats(self, other: "Run") -> bool:
         return (

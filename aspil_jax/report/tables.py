@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aspil_jax.terminal import columns, padded, printable
+from aspil_jax.system.terminal import columns, padded, printable
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 _MARKDOWN_MARKS = re.compile(r"[\\`*\[\]<>|&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")

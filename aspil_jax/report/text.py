@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from aspil_jax.terminal import columns, padded, printable
+from aspil_jax.system.terminal import columns, padded, printable
 
 
 def percent(value: float | None) -> str:

@@ -16,9 +16,9 @@ from aspil_jax.methods import METHODS, declare_method
 from aspil_jax.report.measures import measured
 from aspil_jax.report.runs import Group, Run
 from aspil_jax.report.tables import Cell, Spread, Table
+from aspil_jax.storage.workdir import RESULTS_FILE, Workdir
 from aspil_jax.sweeps.catalogue import Row, Sweep
-from aspil_jax.terminal import note
-from aspil_jax.workdir import RESULTS_FILE, Workdir
+from aspil_jax.system.terminal import note
 
 
 class Job(NamedTuple):

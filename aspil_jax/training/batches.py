@@ -13,7 +13,7 @@ import numpy as np
 
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.training import parallel
-from aspil_jax.training.order import Words, alternating_images, chosen_images
+from aspil_jax.training.order import Uint32Array, alternating_images, chosen_images
 
 _SHARE_OF_DEVICE_MEMORY = 0.25  # for images; the rest is the network's
 _DISPATCHES_AHEAD = 2
@@ -88,7 +88,7 @@ class DeviceImages(TaskImages):
             yield gather(self._held, parallel.replicate(numbers))
 
 
-def _chosen(alternates: bool, exemplars: Words, *place: Words) -> Words:
+def _chosen(alternates: bool, exemplars: Uint32Array, *place: Uint32Array) -> Uint32Array:
     seed, steps, positions, count, batch_size = place
     if alternates:
         return alternating_images(seed, steps, positions, count, batch_size, exemplars)

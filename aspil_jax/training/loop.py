@@ -10,10 +10,10 @@ import jax
 import numpy as np
 import optax
 
-from aspil_jax import regions
+from aspil_jax.incremental import regions
+from aspil_jax.models.backbones.pretrained import Weights, overlaid
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Architecture, AuxiliaryBranch, Network
-from aspil_jax.models.pretrained import Weights, overlaid
 from aspil_jax.models.variables import channel_layout, fresh_variables
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import TaskImages, steps_per_epoch

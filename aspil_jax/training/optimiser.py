@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from aspil_jax import regions as region_masks
+from aspil_jax.incremental import regions as region_masks
+from aspil_jax.incremental.regions import Regions
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout, head_leaves
-from aspil_jax.regions import Regions
 from aspil_jax.training import schedules
 from aspil_jax.training.muon import is_kernel, muon_direction
 from aspil_jax.training.stage import Scope, Stage

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-Words = Any  # a uint32 array, of JAX or of NumPy
+Uint32Array = Any  # a uint32 array, of JAX or of NumPy
 
 _ROUNDS = 32  # an image stays in place through all of them with a chance of 2**-32
 
 
-def _mixed(words: Words) -> Words:
+def _mixed(words: Uint32Array) -> Uint32Array:
     """A bijective hash, with the constants of MurmurHash3's finaliser."""
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         words = (words ^ (words >> shift)) * np.uint32(factor)
@@ -21,8 +21,12 @@ def _mixed(words: Words) -> Words:
 
 
 def chosen_images(
-    seed: Words, steps: Words, positions: Words, count: Words, batch_size: int
-) -> Words:
+    seed: Uint32Array,
+    steps: Uint32Array,
+    positions: Uint32Array,
+    count: Uint32Array,
+    batch_size: int,
+) -> Uint32Array:
     """[steps, positions] indices under `count`, for those places in each step's global batch.
 
     Each epoch is one swap-or-not shuffle (Hoang, Morris and Rogaway, 2012). Its last batch fills
@@ -40,8 +44,13 @@ def chosen_images(
 
 
 def alternating_images(
-    seed: Words, steps: Words, positions: Words, count: Words, batch_size: int, exemplars: Words
-) -> Words:
+    seed: Uint32Array,
+    steps: Uint32Array,
+    positions: Uint32Array,
+    count: Uint32Array,
+    batch_size: int,
+    exemplars: Uint32Array,
+) -> Uint32Array:
     """As `chosen_images`, but odd positions draw from the first `exemplars`, even from the rest."""
     pairs, half = positions // 2, batch_size // 2
     new = exemplars + chosen_images(seed, steps, pairs, count - exemplars, half)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import jax
 import optax
 
-from aspil_jax.data.augment import Augmentation
+from aspil_jax.data.augment.pipelines import Augmentation
+from aspil_jax.incremental.regions import ChannelScores, Regions
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Architecture
-from aspil_jax.regions import ChannelScores, Regions
 from aspil_jax.training.terms import Classes
 
 Losses = dict[str, jax.Array]  # "total", and each term by name

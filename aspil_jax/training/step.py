@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from aspil_jax import losses, regions
+from aspil_jax.incremental import regions
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.gbf import AuxiliaryLevels
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import AuxiliaryBranch, Network
 from aspil_jax.models.variables import channel_layout
-from aspil_jax.training import parallel, schedules
+from aspil_jax.training import losses, parallel, schedules
 from aspil_jax.training.batches import Batches
 from aspil_jax.training.mixup import Targets, mixed
 from aspil_jax.training.optimiser import stage_optimiser, unmasked_optimiser

@@ -8,8 +8,8 @@ from typing import ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from aspil_jax import losses
 from aspil_jax.models.channels import Tree
+from aspil_jax.training import losses
 
 
 class Classes(NamedTuple):

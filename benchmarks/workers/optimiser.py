@@ -6,11 +6,11 @@ import jax
 import numpy as np
 import optax
 
-from aspil_jax import runtime
 from aspil_jax.experiment.plan import make_plan
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import fresh_variables
+from aspil_jax.system import runtime
 from benchmarks.workers import xla
 from benchmarks.workers.prepare import config_of
 from benchmarks.workers.request import Figures, Request, Rows

@@ -9,10 +9,11 @@ import jax
 import numpy as np
 
 import aspil_jax
-from aspil_jax import regions, runtime
 from aspil_jax.experiment.plan import Plan, make_plan
+from aspil_jax.incremental import regions
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout, fresh_variables
+from aspil_jax.system import runtime
 from aspil_jax.training import schedules
 from aspil_jax.training.batches import DeviceImages
 from aspil_jax.training.loop import Dispatch, StageRun, Task

@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 import aspil_jax
 from aspil_jax.config.values import resolve, with_overrides
 from aspil_jax.experiment.plan import make_plan
-from aspil_jax.models.backbone import STEMS
+from aspil_jax.models.backbones.base import STEMS
 from benchmarks.rivals.protocol import Settings
 from benchmarks.workers.request import Request
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import filelock
 
-from aspil_jax.errors import InputError, brief
+from aspil_jax.errors import InputError, one_line
 
 _PATIENCE_SECONDS = 12.0
 
@@ -31,7 +31,7 @@ def through_tfds(module: str) -> ModuleType:
     """Imported only now: a run from the published files works where TFDS is not installed."""
     if importlib.util.find_spec("tensorflow_datasets") is None:
         raise InputError("This needs tensorflow-datasets, which is not installed.")
-    return importlib.import_module(f"aspil_jax.data.{module}")
+    return importlib.import_module(f"aspil_jax.data.sources.{module}")
 
 
 def last_match(folder: Path, patterns: tuple[str, ...]) -> Path | None:
@@ -46,7 +46,7 @@ def fetch(published: Published, location: Path, download: Callable[[ModuleType],
         with filelock.FileLock(location / ".download.lock"):  # runs started together take turns
             return download(through_tfds("tfds_download"))
     except Exception as error:  # TFDS raises many kinds, with no common base
-        reason = f"the download failed ({type(error).__name__}: {brief(error)})"
+        reason = f"the download failed ({type(error).__name__}: {one_line(error)})"
         raise _not_found(published, location, reason) from error
 
 

@@ -25,11 +25,11 @@ def columns(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in spacing)
 
 
-def counted(count: int, one: str, many: str = "") -> str:
+def plural(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-def listed(lines: Iterable[object]) -> str:
+def bulleted(lines: Iterable[object]) -> str:
     """One indented line for each, to follow a message."""
     return "".join(f"\n  {printable(line)}" for line in lines)
 

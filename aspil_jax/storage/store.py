@@ -14,14 +14,14 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
-from aspil_jax.errors import InputError, brief
+from aspil_jax.errors import InputError, one_line
 
 FORMAT_VERSION = 1
 
 Record = dict[str, Any]
 
 
-class Series:
+class SnapshotStore:
     def __init__(self, folder: Path, keep: int | None = None) -> None:
         self.folder, self._keep = folder.absolute(), keep
 
@@ -50,8 +50,8 @@ class Series:
                     raise OSError("a later one is there already")
         except Exception as error:  # orbax and tensorstore raise many kinds, with no common base
             raise OSError(
-                f"Cannot write the snapshot {self.folder / str(number)} ({brief(error)}). Earlier "
-                "ones are kept: if the disk is full, make room and repeat the command."
+                f"Cannot write the snapshot {self.folder / str(number)} ({one_line(error)}). "
+                "Earlier ones are kept: if the disk is full, make room and repeat the command."
             ) from error
 
     def load(self, number: int) -> tuple[Any, Record]:
@@ -66,8 +66,8 @@ class Series:
                 return arrays, record
         except Exception as error:  # as in `save`
             raise InputError(
-                f"Cannot read the snapshot {path} ({brief(error)}). If it is damaged, restore it "
-                "from a copy, or move it away to go on from the one before."
+                f"Cannot read the snapshot {path} ({one_line(error)}). If it is damaged, restore "
+                "it from a copy, or move it away to go on from the one before."
             ) from error
         raise InputError(
             f"{path} has format {record['format_version']}, and this release reads up to "

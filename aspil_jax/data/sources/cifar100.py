@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from aspil_jax.data import cifar100_files, download
 from aspil_jax.data.images import Dataset
+from aspil_jax.data.sources import cifar100_files, download
 
 PUBLISHED = download.Published(
     "CIFAR-100",

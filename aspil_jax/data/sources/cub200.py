@@ -5,11 +5,11 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from aspil_jax.data import download
 from aspil_jax.data.decoding import Encoded, decode_labelled
 from aspil_jax.data.images import Dataset
-from aspil_jax.data.text_lists import lines_of, require_none_missing
-from aspil_jax.errors import InputError, brief
+from aspil_jax.data.sources import download
+from aspil_jax.data.sources.text_lists import lines_of, require_none_missing
+from aspil_jax.errors import InputError, one_line
 
 PUBLISHED = download.Published(
     "CUB-200-2011",
@@ -77,8 +77,8 @@ def _archive_files(archive: Path) -> dict[str, bytes]:
             }
     except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
         raise InputError(
-            f"Cannot read CUB-200-2011 from {archive}: {brief(error)}. Download it again, or set "
-            "data.dir to another copy."
+            f"Cannot read CUB-200-2011 from {archive}: {one_line(error)}. Download it again, or "
+            "set data.dir to another copy."
         ) from error
 
 

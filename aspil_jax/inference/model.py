@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from aspil_jax import exporting
-from aspil_jax.checkpoint import TaskSnapshot
 from aspil_jax.data import folders
 from aspil_jax.data.decoding import Decoder, Source, as_sources
 from aspil_jax.errors import InputError
-from aspil_jax.evaluation import Embedder, class_scores
-from aspil_jax.metrics import Scores
-from aspil_jax.terminal import counted, listed, note
-from aspil_jax.workdir import Workdir
+from aspil_jax.incremental.metrics import Scores
+from aspil_jax.inference import exports
+from aspil_jax.inference.classifier import class_scores
+from aspil_jax.inference.embedder import Embedder
+from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.workdir import Workdir
+from aspil_jax.system.terminal import bulleted, note, plural
 
 Images = str | os.PathLike[str] | Iterable[Source]
 
@@ -56,8 +57,8 @@ class Model:
         files = splits.held_out or splits.train
         label_of = {name: label for label, name in enumerate(self.class_names)}
         if unknown := sorted({name for _, name in files} - label_of.keys()):
-            classes = counted(len(unknown), "class", "classes")
-            note(f"Leaving out {classes} that the model has not learned:{listed(unknown)}")
+            classes = plural(len(unknown), "class", "classes")
+            note(f"Leaving out {classes} that the model has not learned:{bulleted(unknown)}")
         decoder, predicted, labels = Decoder(self.image_shape), [], []
         known = ((file, label_of[name]) for file, name in files if name in label_of)
         for pixels, true in decoder.batches(known):
@@ -71,7 +72,7 @@ class Model:
 
     def export(self, file: str | os.PathLike[str]) -> None:
         """Writes the network without its free channels, for `jax.export.deserialize`."""
-        exporting.write(self._snapshot, Path(file).expanduser())
+        exports.write(self._snapshot, Path(file).expanduser())
 
     def _logits(self, pixels: np.ndarray) -> np.ndarray:
         features, logits, *_ = self._embedder(pixels)

@@ -10,12 +10,12 @@ from typing import Any
 import filelock
 from ml_collections import ConfigDict
 
-from aspil_jax.atomic import replacing
-from aspil_jax.checkpoint import Checkpoints, TaskSnapshot
 from aspil_jax.config.revisions import earlier_recipe
 from aspil_jax.config.values import differences, resolve_stored
 from aspil_jax.errors import InputError
-from aspil_jax.terminal import listed
+from aspil_jax.storage.snapshots import Checkpoints, TaskSnapshot
+from aspil_jax.system.atomic import replacing
+from aspil_jax.system.terminal import bulleted
 
 CONFIG_FILE, RESULTS_FILE, CURVE_FILE = "config.json", "results.json", "accuracy.png"
 
@@ -64,7 +64,7 @@ class Workdir:
         if changed and not self.checkpoints.is_empty():
             raise InputError(
                 f"{self.path} holds a run with another config. Undo these changes to resume it, "
-                f"or choose another --workdir.{listed(changed.values())}"
+                f"or choose another --workdir.{bulleted(changed.values())}"
             )
 
     def require_model(self) -> list[int]:

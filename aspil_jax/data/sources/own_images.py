@@ -9,11 +9,11 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from aspil_jax.data import folders
-from aspil_jax.data.archive import digest
 from aspil_jax.data.decoding import Decoder, Source, as_sources, require_room, with_progress
+from aspil_jax.data.held_out import digest
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.errors import InputError
-from aspil_jax.terminal import counted, listed, note
+from aspil_jax.system.terminal import bulleted, note, plural
 
 
 class Example(NamedTuple):
@@ -40,7 +40,7 @@ class OwnImages(NamedTuple):
         if strangers := sorted({one.class_name for one in self.held_out}.difference(names)):
             raise InputError(
                 f"These classes have {self.scored_on} images and no training images. Add some, or "
-                f"remove the class.{listed(strangers)}"
+                f"remove the class.{bulleted(strangers)}"
             )
         train, held_out = (self._labelled(part, names) for part in self[:2])
         sizes = np.bincount(train.labels, minlength=len(names))
@@ -72,11 +72,11 @@ def read(
     own = OwnImages(_decoded(train, decoder), _decoded(held_out, decoder), scored_on, shape)
     decoder.report(skip_unreadable)
     if empty := sorted({name for _, name in train} - {one.class_name for one in own.train}):
-        raise InputError(f"These classes have no image that can be read.{listed(empty)}")
+        raise InputError(f"These classes have no image that can be read.{bulleted(empty)}")
     trained = {one.digest for one in own.train}
     apart = [one for one in own.held_out if one.digest not in trained]
     if copies := len(own.held_out) - len(apart):
-        note(f"Not scoring {counted(copies, scored_on + ' image')} that training has too.")
+        note(f"Not scoring {plural(copies, scored_on + ' image')} that training has too.")
     return own._replace(held_out=apart)
 
 

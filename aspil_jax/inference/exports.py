@@ -7,16 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from aspil_jax import regions
-from aspil_jax.atomic import replacing
-from aspil_jax.checkpoint import TaskSnapshot
 from aspil_jax.errors import InputError
-from aspil_jax.evaluation import class_scores
+from aspil_jax.incremental import regions
+from aspil_jax.inference.classifier import class_scores
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.head import l2_normalise
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout
+from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.system.atomic import replacing
 
 _PLATFORMS = ("cpu", "cuda")
 

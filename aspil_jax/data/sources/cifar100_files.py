@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from aspil_jax.data.images import Dataset, LabelledImages
-from aspil_jax.errors import InputError, brief
+from aspil_jax.errors import InputError, one_line
 
 BINARY_FILES = ("train.bin", "test.bin", "fine_label_names.txt")
 PICKLED_FILES = ("train", "test", "meta")
@@ -58,7 +58,7 @@ def read(source: Path) -> Dataset:
         pickle.UnpicklingError,
     ) as error:
         raise InputError(
-            f"Cannot read CIFAR-100 from {source}: {brief(error)}. Download it again, or set "
+            f"Cannot read CIFAR-100 from {source}: {one_line(error)}. Download it again, or set "
             "data.dir to another copy."
         ) from error
 

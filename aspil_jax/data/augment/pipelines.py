@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from aspil_jax.data.autoaugment import autoaugment
+from aspil_jax.data.augment.autoaugment import autoaugment
 
 Augmentation = Callable[[jax.Array, jax.Array], jax.Array]
 

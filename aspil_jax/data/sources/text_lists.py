@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from aspil_jax.errors import InputError
-from aspil_jax.terminal import counted
+from aspil_jax.system.terminal import plural
 
 
 def lines_of(content: bytes, name: object) -> list[str]:
@@ -21,6 +21,6 @@ def lines_of(content: bytes, name: object) -> list[str]:
 def require_none_missing(missing: Iterable[Path | str], list_name: object) -> None:
     if absent := list(missing):
         raise InputError(
-            f"{list_name} lists {counted(len(absent), 'image')} that cannot be found, such as "
+            f"{list_name} lists {plural(len(absent), 'image')} that cannot be found, such as "
             f"{absent[0]}. Extract or copy the data set again."
         )

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from aspil_jax.models import winograd
+from aspil_jax.models.kernels import winograd
 
 _SMALL_MAP = 4  # output side up to which patches beat XLA's convolution
 _FEW_CHANNELS = 4  # input channels up to which patches win, as in a stem

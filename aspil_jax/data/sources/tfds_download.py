@@ -10,9 +10,9 @@ from typing import Any
 import tensorflow_datasets as tfds
 from PIL import Image
 
-from aspil_jax.data import cifar100_files
-from aspil_jax.data.download import Published
 from aspil_jax.data.images import LabelledImages
+from aspil_jax.data.sources import cifar100_files
+from aspil_jax.data.sources.download import Published
 
 
 def _checksums(published: Published) -> dict[str, Any]:

@@ -8,13 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from aspil_jax.data.archive import Archive
+from aspil_jax.data.held_out import HeldOutSet
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.errors import InputError
+from aspil_jax.incremental.regions import Regions
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Architecture
-from aspil_jax.regions import Regions
-from aspil_jax.series import Series
+from aspil_jax.storage.store import SnapshotStore
 from aspil_jax.training.state import TrainState
 
 
@@ -27,7 +27,7 @@ class TaskSnapshot:
     regions: Regions
     memory: LabelledImages  # class by class, each in herding order
     class_means: np.ndarray | None  # for a method that classifies by them
-    archive: Archive | None  # after a run's last task, and after each `learn`
+    held_out_set: HeldOutSet | None  # after a run's last task, and after each `learn`
     config: dict[str, Any]  # config.json and results.json as of this task
     results: dict[str, Any]
     notes: Tree = None  # for the method's next task
@@ -83,8 +83,8 @@ class Checkpoints:
     """The snapshots of one workdir."""
 
     def __init__(self, workdir: Path) -> None:
-        self._tasks = Series(workdir / "checkpoints" / "tasks")
-        self._rolling = Series(workdir / "checkpoints" / "rolling", keep=1)
+        self._tasks = SnapshotStore(workdir / "checkpoints" / "tasks")
+        self._rolling = SnapshotStore(workdir / "checkpoints" / "rolling", keep=1)
 
     def finished_tasks(self) -> list[int]:
         return self._tasks.numbers()
@@ -107,9 +107,9 @@ class Checkpoints:
             "notes": snapshot.notes,
             "confusion": snapshot.confusion,
         }
-        if snapshot.archive:
-            optional |= snapshot.archive._asdict() | {
-                "held_out": snapshot.archive.held_out._asdict()
+        if snapshot.held_out_set:
+            optional |= snapshot.held_out_set._asdict() | {
+                "held_out": snapshot.held_out_set.held_out._asdict()
             }
         arrays = {"variables": snapshot.variables, "regions": snapshot.regions}
         for name, tree in optional.items():
@@ -131,16 +131,16 @@ class Checkpoints:
             "labels": np.zeros(0, np.int32),
         }
         memory, held_out = (LabelledImages(**arrays.get(n, none)) for n in ("memory", "held_out"))
-        archive = None
+        held_out_set = None
         if "digests" in arrays:
-            archive = Archive(held_out, arrays["held_out_counts"], arrays["digests"])
+            held_out_set = HeldOutSet(held_out, arrays["held_out_counts"], arrays["digests"])
         return TaskSnapshot(
             Architecture(**record["architecture"]),
             arrays["variables"],
             arrays["regions"],
             memory,
             arrays.get("class_means"),
-            archive,
+            held_out_set,
             record["config"],
             record["results"],
             arrays.get("notes"),

@@ -10,7 +10,7 @@ import numpy as np
 from aspil_jax.data import folders
 from aspil_jax.data.decoding import decode_labelled
 from aspil_jax.data.images import Dataset
-from aspil_jax.data.text_lists import lines_of, require_none_missing
+from aspil_jax.data.sources.text_lists import lines_of, require_none_missing
 from aspil_jax.errors import InputError
 
 # Each part's usual names. After the first, they are in order of preference for scoring.

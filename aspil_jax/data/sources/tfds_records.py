@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from aspil_jax.atomic import replacing
 from aspil_jax.data.decoding import Encoded, decode_labelled
 from aspil_jax.data.images import Dataset, LabelledImages
-from aspil_jax.errors import InputError, brief
-from aspil_jax.runtime import cache_folder
-from aspil_jax.terminal import listed
+from aspil_jax.errors import InputError, one_line
+from aspil_jax.system.atomic import replacing
+from aspil_jax.system.runtime import cache_folder
+from aspil_jax.system.terminal import bulleted
 
 
 def find(data_dir: Path, name: str) -> Path:
@@ -28,7 +28,7 @@ def find(data_dir: Path, name: str) -> Path:
         )
     if len(configs := sorted({version.parent for version in versions})) > 1:
         names = (f"tfds:{config.relative_to(data_dir).as_posix()}" for config in configs)
-        raise InputError(f"Set data.name to one of the configs of {name}.{listed(names)}")
+        raise InputError(f"Set data.name to one of the configs of {name}.{bulleted(names)}")
     return max(versions, key=lambda version: tfds.core.Version(version.name))
 
 
@@ -65,8 +65,8 @@ def _decode(folder: Path, size: int) -> Dataset:
         raise
     except Exception as error:  # TFDS raises many kinds, with no common base
         raise InputError(
-            f"Cannot read the TFDS folder {folder} ({brief(error)}). Move it away and prepare the "
-            "set again, or set data.dir to another copy."
+            f"Cannot read the TFDS folder {folder} ({one_line(error)}). Move it away and prepare "
+            "the set again, or set data.dir to another copy."
         ) from error
     names = tuple(builder.info.features[label].names)
     scored_on = "test" if split == "test" else "validation"

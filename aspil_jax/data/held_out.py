@@ -9,12 +9,12 @@ import numpy as np
 from aspil_jax.data.images import LabelledImages
 
 
-class Archive(NamedTuple):
+class HeldOutSet(NamedTuple):
     held_out: LabelledImages  # never trained on
     held_out_counts: np.ndarray  # by class: how many there were before any was dropped
     digests: np.ndarray  # of every image that the model was given
 
-    def trimmed(self, per_class: int) -> "Archive":
+    def trimmed(self, per_class: int) -> "HeldOutSet":
         kept = self.held_out.places_in_class() < per_class
         return self._replace(held_out=self.held_out.take(kept))
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import flax.linen as nn
 
-from aspil_jax.models.backbone import Backbone, Masking
+from aspil_jax.models.backbones.base import Backbone, Masking
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.layers import ConvNorm, Mode
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from aspil_jax.data import image_operations as operations
+from aspil_jax.data.augment import image_operations as operations
 
 _TOP_LEVEL = 9
 _LONGEST_SHIFT = 150 / 331  # of a side

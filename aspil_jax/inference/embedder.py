@@ -2,14 +2,14 @@
 
 import functools
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
-from aspil_jax import regions
+from aspil_jax.incremental import regions
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.gbf import FUSION_NORMS
 from aspil_jax.models.head import l2_normalise
@@ -19,14 +19,11 @@ from aspil_jax.models.slm import CLOSED_SHARE
 from aspil_jax.models.variables import channel_layout, parameters_without_head
 from aspil_jax.training import parallel
 
-Rows = TypeVar("Rows", np.ndarray, jax.Array)
-
 _IMAGES_PER_DEVICE = 128
 _FEW_IMAGES = 8  # up to this many go one to a device, so that one photo does not cost a batch
 # In pixels times parameters: about 800 CIFAR images through ResNet-18. Past it, a CPU saves more by
 # dropping the faded channels than it spends compiling the narrower network.
 _WORK_WORTH_A_COMPILATION = 1e13
-_NEAREST_MEAN_SHARPNESS = 16.0  # turns cosines into logits; it changes no prediction
 
 
 class Embedding(NamedTuple):
@@ -91,21 +88,3 @@ class Embedder:
                 outputs[-2] = jax.tree.map(parallel.unshard, outputs[-2])
         columns = zip(*outputs[:-1], jax.tree.map(parallel.unshard, outputs[-1]), strict=True)
         return Embedding(*(np.concatenate(column)[: len(images)] for column in columns))
-
-
-def class_scores(
-    features: Rows, logits: Rows, classes: int, class_means: np.ndarray | None
-) -> Rows:
-    """Logits over the classes seen: the head's, or from the distance to each class's mean."""
-    if class_means is None:
-        return logits[:, :classes]
-    return _NEAREST_MEAN_SHARPNESS * features @ class_means.T
-
-
-def unit_class_means(features: np.ndarray, labels: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """`means`, with a new row for each class that `labels` holds."""
-    means = means.copy()
-    for label in np.unique(labels):
-        total = features[labels == label].sum(0)
-        means[label] = total / max(np.linalg.norm(total), 1e-12)
-    return means

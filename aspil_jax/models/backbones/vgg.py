@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from aspil_jax.models.backbone import Backbone
+from aspil_jax.models.backbones.base import Backbone
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.layers import ConvNorm, Mode
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from flax import traverse_util
 
-from aspil_jax.errors import InputError, brief
+from aspil_jax.errors import InputError, one_line
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Architecture, Network
 from aspil_jax.models.slm import MASK_STARTS
@@ -96,6 +96,6 @@ def _tensors(source: str) -> dict[str, np.ndarray]:
         return safetensors.numpy.load_file(file)
     except Exception as error:  # the two libraries raise many kinds, with no common base
         raise InputError(
-            f"Cannot read model.pretrained, {source} ({brief(error)}). Give a Hugging Face "
+            f"Cannot read model.pretrained, {source} ({one_line(error)}). Give a Hugging Face "
             f"repository, or with no network the path of its {_FILE}."
         ) from error

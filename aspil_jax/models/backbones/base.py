@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 
 from aspil_jax.models.channels import FeatureMap
-from aspil_jax.models.convolution import max_pool
+from aspil_jax.models.kernels.convolution import max_pool
 from aspil_jax.models.layers import ConvNorm, Mode
 from aspil_jax.models.slm import MASK_STARTS, MaskStart, SelfLearningMask
 

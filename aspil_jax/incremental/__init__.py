@@ -1,0 +1,1 @@
+"""Regions, exemplars and metrics: the pure functions of class-incremental learning."""

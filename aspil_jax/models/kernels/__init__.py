@@ -1,0 +1,1 @@
+"""Convolution and pooling, in the form that is fastest on each backend."""

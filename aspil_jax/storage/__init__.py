@@ -1,0 +1,1 @@
+"""A workdir and the snapshots in it."""

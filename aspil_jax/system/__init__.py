@@ -1,0 +1,1 @@
+"""Files, processes, XLA's settings and the terminal: what every layer needs from the machine."""
