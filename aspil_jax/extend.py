@@ -1,17 +1,18 @@
 """Adds methods, losses, backbones and data sets from outside the package: docs/extending.md."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.config.fields import FIELDS, SHARED_SECTIONS, field_like
+from aspil_jax.config.field_kinds import field_like
+from aspil_jax.config.fields import SHARED_SECTIONS, MethodSection
 from aspil_jax.data.folders import class_name
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.tasks import DATASETS
 from aspil_jax.errors import InputError
-from aspil_jax.methods import METHODS
+from aspil_jax.methods import METHODS, register
+from aspil_jax.methods.entry import MethodEntry
 from aspil_jax.methods.method import Method, one_stage
 from aspil_jax.models.backbones.base import Backbone
 from aspil_jax.models.channels import FeatureMap
@@ -49,19 +50,21 @@ def add_method(
     fields: Mapping[str, bool | int | float | str] | None = None,
 ) -> None:
     """Makes `name` a value of `method`. Each of `fields`, a default, becomes `name.field`."""
-    own = {f"{name}.{field}": field_like(default) for field, default in (fields or {}).items()}
-    _add(METHODS, name, declare)
-    FIELDS.update(own)
+    _require_free(name)
+    own = {field: field_like(default) for field, default in (fields or {}).items()}
+    register(name, MethodEntry(declare, MethodSection(own, is_plugin=True)))
 
 
 def add_backbone(name: str, backbone: type[Backbone]) -> None:
     """Makes `name` a value of `model.backbone`."""
-    _add(BACKBONES, name, backbone)
+    _require_free(name)
+    BACKBONES[name] = backbone
 
 
 def add_dataset(name: str, load: Callable[[ConfigDict], Dataset]) -> None:
     """Makes `name` a value of `data.name`. `load` is given the config's `data` section."""
-    _add(DATASETS, name, lambda data: _checked(load(data), name))
+    _require_free(name)
+    DATASETS[name] = lambda data: _checked(load(data), name)
 
 
 def _checked(dataset: Dataset, name: str) -> Dataset:
@@ -78,7 +81,6 @@ def _checked(dataset: Dataset, name: str) -> Dataset:
     return dataset._replace(class_names=tuple(map(class_name, dataset.class_names)))
 
 
-def _add(choices: dict[str, Any], name: str, value: Any) -> None:
+def _require_free(name: str) -> None:
     if name in _TAKEN or not name.isidentifier():
         raise InputError(f"{name!r} is built in, or is not a Python name. Choose another.")
-    choices[name] = value

@@ -9,12 +9,11 @@ from typing import Any
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from aspil_jax.config.fields import ADDED_FIELDS, FIELDS, affects_results
+from aspil_jax.config.fields import FIELDS, affects_results, belongs_to_a_plugin
 from aspil_jax.config.recipe_changes import REVISION, changes_between
 from aspil_jax.errors import InputError
 
 _SWITCH_WORDS = {"true": True, "1": True, "false": False, "0": False}
-_OWN_SECTIONS = {name.partition(".")[0] for name in FIELDS}  # before any plugin adds one
 
 
 def default_config() -> ConfigDict:
@@ -45,7 +44,7 @@ def resolve(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
 def resolve_stored(stored: Mapping[str, Any]) -> ConfigDict:
     """As `resolve`, but without the fields of plugins that are not loaded now."""
     values = flatten(stored)
-    kept = [name for name in values if name in FIELDS or name.partition(".")[0] in _OWN_SECTIONS]
+    kept = [name for name in values if name in FIELDS or not belongs_to_a_plugin(name)]
     return resolve(_from_flat({name: values[name] for name in kept}))
 
 
@@ -95,7 +94,7 @@ def lasting_settings(config: ConfigDict) -> dict[str, Any]:
     return {
         name: value
         for name, value in affecting_results(config).items()
-        if name not in ADDED_FIELDS or value != FIELDS[name].default
+        if not FIELDS[name].is_added or value != FIELDS[name].default
     }
 
 

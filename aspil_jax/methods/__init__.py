@@ -1,9 +1,8 @@
-"""ASPIL and the baselines, each declared as stages for the one engine."""
-
-from collections.abc import Callable
+"""ASPIL and the baselines, each declared as stages for the one engine. This is the registry."""
 
 from ml_collections import ConfigDict
 
+from aspil_jax.config.fields import add_method_section
 from aspil_jax.errors import require_choice
 from aspil_jax.methods import (
     agem,
@@ -17,26 +16,39 @@ from aspil_jax.methods import (
     split_and_bridge,
     wa,
 )
+from aspil_jax.methods.entry import Declare, MethodEntry
 from aspil_jax.methods.method import Method
 
-METHODS: dict[str, Callable[[ConfigDict], Method]] = {
-    "aspil": aspil.aspil,
-    "finetune": baselines.finetune,
-    "replay": baselines.replay,
-    "icarl": baselines.icarl,
-    "joint": baselines.joint,
-    "lwf": baselines.lwf,
-    "ewc": ewc.ewc,
-    "agem": agem.agem,
-    "er": baselines.er,
-    "e2e": e2e.e2e,
-    "bic": bic.bic,
-    "lucir": lucir.lucir,
-    "scr": scr.scr,
-    "split_and_bridge": split_and_bridge.split_and_bridge,
-    "wa": wa.wa,
-    "adjusted_kd": baselines.adjusted_kd,
-}
+_BUILT_IN = (
+    aspil.aspil,
+    baselines.finetune,
+    baselines.replay,
+    baselines.icarl,
+    baselines.joint,
+    baselines.lwf,
+    ewc.ewc,
+    agem.agem,
+    baselines.er,
+    e2e.e2e,
+    bic.bic,
+    lucir.lucir,
+    scr.scr,
+    split_and_bridge.split_and_bridge,
+    wa.wa,
+    baselines.adjusted_kd,
+)
+
+METHODS: dict[str, Declare] = {}
+
+
+def register(name: str, entry: MethodEntry) -> None:
+    """Makes `name` a value of `method`, and adds the method's fields to the config."""
+    METHODS[name] = entry.declare
+    add_method_section(name, entry.section)
+
+
+for _entry in _BUILT_IN:
+    register(_entry.declare.__name__, _entry)
 
 
 def declare_method(config: ConfigDict) -> Method:

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
+from aspil_jax.methods.entry import RATE_AND_HEAD, with_fields
 from aspil_jax.methods.method import Method, one_stage
 from aspil_jax.models.channels import Tree
 
@@ -15,6 +16,7 @@ def project(gradient: Tree, reference: Tree) -> Tree:
     return optax.tree.add_scale(gradient, -conflict / length, reference)
 
 
+@with_fields(RATE_AND_HEAD)
 def agem(config: ConfigDict) -> Method:
     own = config.agem
     return one_stage(config, own.rate, own.head, half_exemplars=True, steer=project)

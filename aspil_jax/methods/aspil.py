@@ -6,7 +6,20 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from aspil_jax.config.field_kinds import (
+    added,
+    not_negative,
+    number,
+    one_of,
+    positive,
+    share,
+    share_or_zero,
+    switch,
+    text,
+    whole,
+)
 from aspil_jax.errors import InputError
+from aspil_jax.methods.entry import with_fields
 from aspil_jax.methods.method import (
     Method,
     epoch_budget,
@@ -17,11 +30,46 @@ from aspil_jax.methods.method import (
 from aspil_jax.training.stage import Revival, Scope, Split, Stage
 from aspil_jax.training.terms import CrossEntropy, Distillation, Margin, Term
 
+_FIELDS = {
+    "rate": positive(2.0),
+    "momentum": added(
+        number(
+            -1.0,
+            "of 0 or more and below 1, or -1 for train.momentum",
+            lambda m: 0 <= m < 1 or m == -1,
+        )
+    ),
+    "decay_vectors": added(switch(True)),
+    "head": text("l2"),
+    "split_share": share(0.5),
+    "isolation_share": share(0.5),
+    "head_epochs": whole(100, 0),
+    "kd_weight": not_negative(1.0),
+    "ce_weight": positive(0.24),
+    "margin_weight": not_negative(0.36),
+    "l1_weight": not_negative(1e-4),
+    "temperature": positive(2.0),
+    "logit_adjustment": switch(False),
+    "kd_in_isolation": switch(False),
+    "isolation": switch(True),
+    "old_ratio": share(0.5),
+    "last_old_ratio": share_or_zero(0.0),
+    "old_ratio_tasks": whole(0, 0),
+    "ranking": added(one_of("gamma", "use")),
+    "fade": switch(True),
+    "revived_gamma": positive(0.3),
+    "revived_gamma_relative": switch(True),
+    "revived_gamma_floor": added(not_negative(0.0)),
+    "fusion": added(one_of("linear", "sine", "cosine", "quadratic", "none")),
+    "probe_isolation": added(switch(False)),
+}
+
 
 def _exemplars_alone(labels: np.ndarray, exemplars: int) -> np.ndarray:
     return np.arange(len(labels)) < exemplars
 
 
+@with_fields(_FIELDS, reads_slm_and_gbf=True)
 def aspil(config: ConfigDict) -> Method:
     own, model = config.aspil, config.model
     budget, head_epochs = epoch_budget(config), scaled_epochs(config, own.head_epochs)
@@ -49,7 +97,7 @@ def aspil(config: ConfigDict) -> Method:
         )
         revival = Revival(own.revived_gamma, own.revived_gamma_relative, own.revived_gamma_floor)
         splitting, isolating = (
-            share_of_budget(config, share) for share in (own.split_share, own.isolation_share)
+            share_of_budget(config, part) for part in (own.split_share, own.isolation_share)
         )
         first_task: tuple[Stage, ...] = (
             stage("initialise", budget - splitting, plain),

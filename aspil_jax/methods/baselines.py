@@ -4,6 +4,10 @@ import dataclasses
 
 from ml_collections import ConfigDict
 
+from aspil_jax.config.field_kinds import (
+    positive,
+)
+from aspil_jax.methods.entry import RATE_AND_HEAD, with_fields
 from aspil_jax.methods.method import Method, one_stage
 from aspil_jax.training.stage import Scope
 from aspil_jax.training.terms import (
@@ -14,22 +18,26 @@ from aspil_jax.training.terms import (
 )
 
 
+@with_fields(RATE_AND_HEAD, reads_memory_size=False)
 def finetune(config: ConfigDict) -> Method:
     """The lower bound: cross-entropy on the new images alone."""
     method = one_stage(config, config.finetune.rate, config.finetune.head)
     return dataclasses.replace(method, memory_size=None)
 
 
+@with_fields(RATE_AND_HEAD)
 def replay(config: ConfigDict) -> Method:
     """Cross-entropy on the new images and the exemplars, shuffled together."""
     return one_stage(config, config.replay.rate, config.replay.head)
 
 
+@with_fields(RATE_AND_HEAD)
 def er(config: ConfigDict) -> Method:
     """Chaudhry et al., 2019: cross-entropy on batches that are half exemplars."""
     return one_stage(config, config.er.rate, config.er.head, half_exemplars=True)
 
 
+@with_fields(RATE_AND_HEAD | {"kd_weight": positive(1.0)}, reads_memory_size=False)
 def lwf(config: ConfigDict) -> Method:
     """Li and Hoiem, 2016: no memory; the old classes' outputs on new images are distilled."""
     own = config.lwf
@@ -38,6 +46,7 @@ def lwf(config: ConfigDict) -> Method:
     return dataclasses.replace(method, memory_size=None)
 
 
+@with_fields(RATE_AND_HEAD | {"kd_weight": positive(1.0)})
 def adjusted_kd(config: ConfigDict) -> Method:
     """Distillation, and cross-entropy with logit adjustment (Menon et al., 2021)."""
     own = config.adjusted_kd
@@ -45,6 +54,7 @@ def adjusted_kd(config: ConfigDict) -> Method:
     return one_stage(config, own.rate, own.head, terms)
 
 
+@with_fields(RATE_AND_HEAD)
 def icarl(config: ConfigDict) -> Method:
     """Rebuffi et al., 2017: sigmoid outputs, distillation, and the nearest mean of exemplars."""
     terms = (SigmoidCrossEntropy(), SigmoidDistillation())
@@ -52,6 +62,7 @@ def icarl(config: ConfigDict) -> Method:
     return dataclasses.replace(method, nearest_mean=True)
 
 
+@with_fields(RATE_AND_HEAD, reads_memory_size=False)
 def joint(config: ConfigDict) -> Method:
     """The upper bound: after each task, a fresh network learns every image seen so far."""
     method = one_stage(config, config.joint.rate, config.joint.head, from_scratch=True)

@@ -7,7 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
+from aspil_jax.config.field_kinds import (
+    share,
+)
 from aspil_jax.data.images import places_in_class
+from aspil_jax.methods.entry import RATE_AND_HEAD, with_fields
 from aspil_jax.methods.method import Method, epoch_budget, one_stage, share_of_budget
 from aspil_jax.training import losses
 from aspil_jax.training.stage import Stage
@@ -49,6 +53,7 @@ def balanced(labels: np.ndarray, exemplars: int) -> np.ndarray:
     return places_in_class(labels) < most
 
 
+@with_fields(RATE_AND_HEAD | {"balanced_share": share(0.2)})
 def e2e(config: ConfigDict) -> Method:
     own = config.e2e
     epochs = share_of_budget(config, own.balanced_share)

@@ -10,6 +10,10 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
+from aspil_jax.config.field_kinds import (
+    positive,
+)
+from aspil_jax.methods.entry import RATE_AND_HEAD, with_fields
 from aspil_jax.methods.method import Method, one_stage
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.layers import Mode
@@ -86,6 +90,7 @@ def summed_fisher(outcome: Outcome) -> Tree:
     return fisher if outcome.notes is None else jax.tree.map(np.add, outcome.notes, fisher)
 
 
+@with_fields(RATE_AND_HEAD | {"weight": positive(40.0)}, reads_memory_size=False)
 def ewc(config: ConfigDict) -> Method:
     own = config.ewc
     penalty = Consolidation(own.weight, _STIFFEST / (own.rate * own.weight))

@@ -6,6 +6,10 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
+from aspil_jax.config.field_kinds import (
+    positive,
+)
+from aspil_jax.methods.entry import RATE, with_fields
 from aspil_jax.methods.method import Method, one_stage
 from aspil_jax.models.head import l2_normalise
 from aspil_jax.training import losses
@@ -50,6 +54,7 @@ def root_of_old_over_new(classes: Classes) -> jax.Array:
     return jnp.sqrt(classes.old / jnp.maximum(classes.seen - classes.old, 1))
 
 
+@with_fields(RATE | {"feature_weight": positive(5.0)})
 def lucir(config: ConfigDict) -> Method:
     own = config.lucir
     less_forget = LessForget(own.feature_weight, times=root_of_old_over_new)

@@ -6,6 +6,10 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
+from aspil_jax.config.field_kinds import (
+    positive,
+)
+from aspil_jax.methods.entry import RATE, with_fields
 from aspil_jax.methods.method import Method, epoch_budget, plain_architecture
 from aspil_jax.models.head import PROJECTION, l2_normalise
 from aspil_jax.training.stage import Stage
@@ -28,6 +32,7 @@ class SupervisedContrast(Term):
         return -(jnp.where(positives, log_chances, 0.0).sum(1) / positives.sum(1)).mean()
 
 
+@with_fields(RATE | {"temperature": positive(0.07)})
 def scr(config: ConfigDict) -> Method:
     terms = (SupervisedContrast(temperature=config.scr.temperature),)
     stage = Stage(

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
+from aspil_jax.methods.entry import RATE, with_fields
 from aspil_jax.methods.method import (
     SHARED_BY_CLASS_COUNT,
     Method,
@@ -70,6 +71,7 @@ def disconnected(params: Tree, layout: Tree, classes: Classes) -> Tree:
     return jax.tree.map(cut, params, layout)
 
 
+@with_fields(RATE)
 def split_and_bridge(config: ConfigDict) -> Method:
     rate, third = config.split_and_bridge.rate, share_of_budget(config, 1 / 3)
     apart = (Distillation(), CrossEntropy(new_classes_only=True))

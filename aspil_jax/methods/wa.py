@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
+from aspil_jax.methods.entry import RATE, with_fields
 from aspil_jax.methods.method import SHARED_BY_CLASS_COUNT, Method, one_stage
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.variables import with_head
@@ -32,6 +33,7 @@ def with_positive_first_head(method: Method) -> Method:
     return dataclasses.replace(method, first_task=first)
 
 
+@with_fields(RATE)
 def wa(config: ConfigDict) -> Method:
     rate, terms = config.wa.rate, SHARED_BY_CLASS_COUNT
     method = one_stage(config, rate, "bias_free", terms, constrain=positive_head, conclude=aligned)

@@ -1,0 +1,81 @@
+"""The kinds of config field: each pairs a default with the values that the field accepts."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Field:
+    default: Any
+    expected: str  # completes "must be ..."
+    accepts: Callable[[Any], bool]
+    is_added: bool = False
+
+
+def added(field: Field) -> Field:
+    """Marks a field that some workdirs of format 1 lack. Every new field needs this mark.
+
+    At its default, such a field stays out of a stopped `learn`'s fingerprint, which then still
+    matches.
+    """
+    return dataclasses.replace(field, is_added=True)
+
+
+def is_whole(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def whole(default: int, least: int) -> Field:
+    expected = f"a whole number from {least} to 2**31 - 1"
+    return Field(default, expected, lambda value: is_whole(value) and least <= value < 2**31)
+
+
+def number(default: float, bounds: str, within: Callable[[float], bool]) -> Field:
+    def accepts(value: Any) -> bool:
+        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        return is_number and math.isfinite(value) and within(value)
+
+    return Field(default, f"a number {bounds}", accepts)
+
+
+def positive(default: float) -> Field:
+    return number(default, "above 0", lambda value: value > 0)
+
+
+def not_negative(default: float) -> Field:
+    return number(default, "of 0 or more", lambda value: value >= 0)
+
+
+def share(default: float) -> Field:
+    return number(default, "above 0 and below 1", lambda value: 0 < value < 1)
+
+
+def share_or_zero(default: float) -> Field:
+    return number(default, "of 0 or more and below 1", lambda value: 0 <= value < 1)
+
+
+def switch(default: bool) -> Field:
+    return Field(default, "true or false", lambda value: isinstance(value, bool))
+
+
+def text(default: str) -> Field:
+    return Field(default, "some text", lambda value: isinstance(value, str) and bool(value))
+
+
+def one_of(*choices: str) -> Field:
+    """Returns a field whose default is the first choice."""
+    return Field(choices[0], f"one of {', '.join(choices)}", lambda value: value in choices)
+
+
+def field_like(default: bool | int | float | str) -> Field:
+    """Returns a field that takes any value of its default's kind."""
+    if isinstance(default, bool):
+        return switch(default)
+    if isinstance(default, str):
+        return text(default)
+    if isinstance(default, int):
+        return whole(default, 0)
+    return number(default, "that is finite", lambda _: True)
