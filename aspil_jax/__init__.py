@@ -1,6 +1,7 @@
 """ASPIL: class-incremental learning in one fixed-size network.
 
-The names here and in `aspil_jax.extend` are the public Python interface. All else is private.
+The names here, in `aspil_jax.extend` and in `aspil_jax.recipes` are the public Python interface.
+All else is private.
 """
 
 from aspil_jax.config.files import load_config

@@ -9,6 +9,7 @@ docs/results.md says what has been measured with this code.
 from ml_collections import ConfigDict
 
 import aspil_jax
+from aspil_jax import recipes
 
 
 def get_config() -> ConfigDict:
@@ -37,10 +38,8 @@ def get_config() -> ConfigDict:
     config.aspil.temperature = 2.0
     config.aspil.old_ratio = 0.5
 
-    # docs/method.md gives the reason for each of these. The paper leaves all but the first open.
-    config.aspil.ranking = "use"
+    # docs/method.md gives the reason for each of these. The paper leaves all but the ranking open.
+    recipes.activate_parts(config)
     config.aspil.momentum = 0.0
     config.aspil.decay_vectors = False
-    config.aspil.revived_gamma, config.aspil.revived_gamma_floor = 1.0, 0.1
-    config.model.slm_start, config.model.gbf_start = "responsive", "open"
     return config

@@ -5,14 +5,12 @@
 It needs a GPU. The paper does not use this protocol; much of the field does.
 """
 
-from pathlib import Path
-
 from ml_collections import ConfigDict
 
-import aspil_jax
+from aspil_jax import recipes
 
 
 def get_config() -> ConfigDict:
-    config = aspil_jax.load_config(Path(__file__).with_name("cifar100.py"))
+    config = recipes.bundled("cifar100.py")
     config.data.task_sizes = (50, 10, 10, 10, 10, 10)
     return config

@@ -6,16 +6,14 @@ It needs a GPU. Its settings were chosen on a network and a schedule far smaller
 check them with `data.validation_per_class` before you rely on them.
 """
 
-from pathlib import Path
-
 from ml_collections import ConfigDict
 
-import aspil_jax
+from aspil_jax import recipes
 
 
 def get_config() -> ConfigDict:
-    config = aspil_jax.load_config(Path(__file__).with_name("cifar100_cpu.py"))
-    paper = aspil_jax.load_config(Path(__file__).with_name("cifar100.py"))
+    config = recipes.bundled("cifar100_cpu.py")
+    paper = recipes.bundled("cifar100.py")
     config.data.task_sizes = paper.data.task_sizes
     config.memory = paper.memory
     config.model = paper.model

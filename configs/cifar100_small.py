@@ -6,15 +6,13 @@ It has the network, epochs and recipe of `cifar100_cpu.py`. docs/results.md give
 time.
 """
 
-from pathlib import Path
-
 from ml_collections import ConfigDict
 
-import aspil_jax
+from aspil_jax import recipes
 
 
 def get_config() -> ConfigDict:
-    config = aspil_jax.load_config(Path(__file__).with_name("cifar100_cpu.py"))
+    config = recipes.bundled("cifar100_cpu.py")
     config.data.task_sizes = (10,) * 10
     config.memory.size = 2000
     return config

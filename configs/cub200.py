@@ -5,15 +5,13 @@
 It needs a GPU. Its reader is tested on a small tree; it has not run on the real images.
 """
 
-from pathlib import Path
-
 from ml_collections import ConfigDict
 
-import aspil_jax
+from aspil_jax import recipes
 
 
 def get_config() -> ConfigDict:
-    config = aspil_jax.load_config(Path(__file__).with_name("cifar100.py"))
+    config = recipes.bundled("cifar100.py")
     config.data.name = "cub200"
     config.data.task_sizes = (10,) * 20
     config.data.image_size = 224

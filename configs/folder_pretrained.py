@@ -5,15 +5,13 @@
 docs/own-data.md compares it with `folder.py`.
 """
 
-from pathlib import Path
-
 from ml_collections import ConfigDict
 
-import aspil_jax
+from aspil_jax import recipes
 
 
 def get_config() -> ConfigDict:
-    config = aspil_jax.load_config(Path(__file__).with_name("folder_sgd.py"))
+    config = recipes.bundled("folder_sgd.py")
     config.data.image_size = 64
     config.model.pretrained = "timm/resnet18.a1_in1k"
     config.model.backbone = "resnet18"
@@ -22,10 +20,8 @@ def get_config() -> ConfigDict:
     config.train.epochs = 8
     config.train.weight_decay = 5e-4
 
-    # A few epochs do not mend the cut of even a sixteenth of the pretrained channels.
+    # A few epochs do not repair the cut of even a sixteenth of the pretrained channels.
     config.aspil.isolation = False
-    for section in config.values():  # every method's
-        if isinstance(section, ConfigDict) and "rate" in section:
-            section.rate = 0.02
+    recipes.set_rates(config, 0.02)
     config.icarl.rate = 0.01
     return config

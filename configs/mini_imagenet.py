@@ -5,15 +5,13 @@
 It needs a GPU. The paper reports 76.22 average and 62.48 last. docs/data.md gives the layouts.
 """
 
-from pathlib import Path
-
 from ml_collections import ConfigDict
 
-import aspil_jax
+from aspil_jax import recipes
 
 
 def get_config() -> ConfigDict:
-    config = aspil_jax.load_config(Path(__file__).with_name("cifar100.py"))
+    config = recipes.bundled("cifar100.py")
     config.data.name = "mini_imagenet"
     config.data.image_size = 84
     config.model.stem = "pooled"

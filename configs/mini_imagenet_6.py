@@ -5,14 +5,12 @@
 It needs a GPU. The paper reports 80.72 average and 70.14 last.
 """
 
-from pathlib import Path
-
 from ml_collections import ConfigDict
 
-import aspil_jax
+from aspil_jax import recipes
 
 
 def get_config() -> ConfigDict:
-    config = aspil_jax.load_config(Path(__file__).with_name("mini_imagenet.py"))
+    config = recipes.bundled("mini_imagenet.py")
     config.data.task_sizes = (5, 15, 20, 20, 20, 20)
     return config

@@ -8,6 +8,7 @@ Expect an average accuracy above 90, in two to four minutes on a CPU.
 from ml_collections import ConfigDict
 
 import aspil_jax
+from aspil_jax import recipes
 
 
 def get_config() -> ConfigDict:
@@ -22,27 +23,7 @@ def get_config() -> ConfigDict:
     config.model.width = 16
     config.train.batch_size = 32
     config.train.epochs = 12
-    config.train.optimiser = "muon"
-    config.train.schedule = "cosine"
-    config.train.warmup_share = 0.05
-    config.train.label_smoothing = 0.1
-    config.train.averaged_share = 0.25
-    for section in config.values():  # every method's
-        if isinstance(section, ConfigDict) and "rate" in section:
-            section.rate = 0.03
 
-    config.aspil.head = "linear"
-    config.aspil.margin_weight = 0.05
-    config.aspil.kd_weight = config.adjusted_kd.kd_weight = 2.0
-    config.aspil.ce_weight = 1.0
-    config.aspil.logit_adjustment = True
-    config.aspil.kd_in_isolation = True
-    config.aspil.head_epochs = 0
-    # Every stage restarts the rate, so one stage of each task gets nearly all of the epochs.
-    config.aspil.split_share = 0.96
-    config.aspil.isolation_share = 0.07
-    config.aspil.old_ratio = 0.9
-    config.aspil.ranking = "use"
-    config.aspil.revived_gamma, config.aspil.revived_gamma_floor = 1.0, 0.1
-    config.model.slm_start, config.model.gbf_start = "responsive", "open"
+    recipes.use_muon_recipe(config)
+    recipes.set_rates(config, 0.03)
     return config

@@ -13,29 +13,38 @@ from aspil_jax.errors import InputError
 _PACKAGE = Path(__file__).parents[1]
 
 
-def _bundled() -> dict[str, Path]:
-    # A wheel holds them inside the package; a checkout has them beside it.
-    folder = (
-        _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-    )
-    return {path.name: path for path in sorted(folder.glob("*.py"))}
+def _bundled_folder() -> Path:
+    # A wheel holds the configs inside the package; a checkout has them beside it.
+    inside = _PACKAGE / "configs"
+    return inside if inside.is_dir() else _PACKAGE.parent / "configs"
+
+
+def _in_folder(folder: Path, name: str) -> Path | None:
+    """Returns the file `name`, if `folder` has it. An SGD config may lie in the subfolder `sgd`."""
+    places = [folder, folder / "sgd"] if name.endswith("_sgd.py") else [folder]
+    return next((place / name for place in places if (place / name).is_file()), None)
+
+
+def _require(found: Path | None, asked: object) -> Path:
+    if found is None:
+        names = ", ".join(sorted(path.name for path in _bundled_folder().glob("*.py")))
+        raise InputError(
+            f"There is no config file {asked}. Give the path of one, or one of {names}."
+        )
+    return found
 
 
 def _find(file: str | os.PathLike[str]) -> Path:
-    path, bundled = Path(file).expanduser(), _bundled()
-    if path.is_file():
-        return path
-    name = path.name.removesuffix(".py") + ".py"
-    if path.parent in (Path(), Path("configs")) and name in bundled:
-        return bundled[name]
-    raise InputError(
-        f"There is no config file {file}. Give the path of one, or one of {', '.join(bundled)}."
-    )
+    path = Path(file).expanduser()
+    found = _in_folder(path.parent, path.name)
+    if not found and path.parent in (Path(), Path("configs")):
+        found = _in_folder(_bundled_folder(), path.name.removesuffix(".py") + ".py")
+    return _require(found, file)
 
 
 def load_bundled(name: str) -> ConfigDict:
-    """Never a file of that name in the working directory."""
-    return load_config(_bundled()[name])
+    """Returns the package's config `name`, and never a file in the working directory."""
+    return load_config(_require(_in_folder(_bundled_folder(), name), name))
 
 
 def load_config(file: str | os.PathLike[str]) -> ConfigDict:

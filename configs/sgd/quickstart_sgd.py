@@ -1,11 +1,14 @@
 """The digits of `quickstart.py`, under the paper's optimiser and schedule.
 
-python -m aspil_jax.main --config=configs/quickstart_sgd.py
+    aspil --config=quickstart_sgd.py
+
+The tests build on it.
 """
 
 from ml_collections import ConfigDict
 
 import aspil_jax
+from aspil_jax import recipes
 
 
 def get_config() -> ConfigDict:
@@ -21,17 +24,7 @@ def get_config() -> ConfigDict:
     config.train.batch_size = 32
     config.train.epochs = 12
 
-    for section in config.values():  # every method's
-        if isinstance(section, ConfigDict) and "rate" in section:
-            section.rate = 0.03
+    recipes.use_sgd_recipe(config)
+    recipes.set_rates(config, 0.03)
     config.aspil.rate = 0.1
-    config.aspil.isolation_share = 0.25
-    config.aspil.head_epochs = 2
-    config.aspil.ce_weight = 1.0
-    config.aspil.logit_adjustment = True
-    config.aspil.kd_in_isolation = True
-    config.aspil.old_ratio = 0.8
-    config.aspil.ranking = "use"
-    config.aspil.revived_gamma, config.aspil.revived_gamma_floor = 1.0, 0.1
-    config.model.slm_start, config.model.gbf_start = "responsive", "open"
     return config

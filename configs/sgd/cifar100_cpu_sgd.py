@@ -1,0 +1,31 @@
+"""The reduced protocol under the paper's optimiser, schedule and augmentation.
+
+    aspil --config=cifar100_cpu_sgd.py
+
+It has 25 classes of real CIFAR-100 in 5 tasks, sized for two CPU cores. The sweeps and the
+benchmarks use it; `cifar100_cpu.py` is more accurate. docs/results.md has every method's figures.
+"""
+
+from ml_collections import ConfigDict
+
+import aspil_jax
+from aspil_jax import recipes
+
+
+def get_config() -> ConfigDict:
+    config = aspil_jax.default_config()
+    config.train.recipe, config.train.recipe_revision = "cifar100_cpu_sgd", 2
+    config.data.name = "cifar100"
+    config.data.task_sizes = (5,) * 5
+    config.memory.size = 500
+
+    config.model.backbone = "resnet10"
+    config.model.width = 32
+    config.model.stem = "strided"
+    config.train.epochs = 28
+
+    recipes.use_sgd_recipe(config)
+    recipes.set_heads(config, "l2")
+    for method in (config.aspil, config.finetune, config.replay, config.joint, config.adjusted_kd):
+        method.rate = 0.3  # that head needs a higher rate
+    return config
