@@ -41,10 +41,11 @@ def run(argv: Sequence[str]) -> None:
 def _on_its_own_images(
     workdir: Workdir, snapshot: TaskSnapshot, data_dir: str | None
 ) -> dict[str, Any]:
-    data = resolve_stored(snapshot.config).data
-    if snapshot.held_out_set and snapshot.task > len(data.task_sizes):  # `learn` added this task
+    if snapshot.command == "learn":
+        assert snapshot.held_out_set is not None
         test, full_counts, _ = snapshot.held_out_set
     else:
+        data = resolve_stored(snapshot.config).data
         moved = {} if data_dir is None else {"data.dir": data_dir}
         data.dir = resolve(with_overrides(workdir.stored_config(), moved)).data.dir
         curriculum = load_curriculum(data)

@@ -17,7 +17,7 @@ from aspil_jax.incremental.metrics import Scores
 from aspil_jax.methods import declare_method
 from aspil_jax.methods.method import Method
 from aspil_jax.models.backbones import pretrained
-from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.snapshots import Command, TaskSnapshot
 from aspil_jax.system import runtime
 from aspil_jax.training.batches import steps_per_epoch
 from aspil_jax.training.state import Setup
@@ -33,6 +33,7 @@ class Plan:
     curriculum: Curriculum
     first_memory: int  # exemplars held before the curriculum's first task
     pretrained: pretrained.Weights | None
+    command: Command
 
     @property
     def tasks(self) -> range:
@@ -70,6 +71,7 @@ def make_plan(
     config: ConfigDict, curriculum: Curriculum | None = None, saved: TaskSnapshot | None = None
 ) -> Plan:
     """By default for the config's data set; `learn` gives a curriculum that follows `saved`."""
+    command: Command = "learn" if curriculum else "train"
     method = declare_method(config)
     if curriculum:
         method = _with_room_for(len(curriculum.class_names), method, saved)
@@ -120,7 +122,7 @@ def make_plan(
     if config.model.pretrained and not saved:
         weights = pretrained.load(config.model.pretrained, method.architecture)
     first_memory = len(saved.memory.labels) if saved else 0
-    return Plan(config, method, setup, curriculum, first_memory, weights)
+    return Plan(config, method, setup, curriculum, first_memory, weights, command)
 
 
 def _with_room_for(classes: int, method: Method, saved: TaskSnapshot | None) -> Method:

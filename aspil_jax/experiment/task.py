@@ -149,6 +149,7 @@ def _snapshot(
         held_out_set,
         plan.config.to_dict(),
         recorded,
+        plan.command,
         notes,
         metrics.confusion(predicted(used_means), test.labels, seen),
     )

@@ -3,7 +3,7 @@
 import dataclasses
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -14,8 +14,11 @@ from aspil_jax.errors import InputError
 from aspil_jax.incremental.regions import Regions
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Architecture
+from aspil_jax.storage.migrations import current_rolling_record, current_task_record
 from aspil_jax.storage.store import SnapshotStore
 from aspil_jax.training.state import TrainState
+
+Command = Literal["train", "learn"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +33,7 @@ class TaskSnapshot:
     held_out_set: HeldOutSet | None  # after a run's last task, and after each `learn`
     config: dict[str, Any]  # config.json and results.json as of this task
     results: dict[str, Any]
+    command: Command  # the one that learned this task
     notes: Tree = None  # for the method's next task
     confusion: np.ndarray | None = None  # [true class, predicted class] counts of test images
 
@@ -120,12 +124,14 @@ class Checkpoints:
             "image_shape": snapshot.image_shape,
             "config": snapshot.config,
             "results": snapshot.results,
+            "command": snapshot.command,
         }
         self._tasks.save(snapshot.task, arrays, record)
         self.discard_rolling()
 
     def load_task(self, task: int) -> TaskSnapshot:
         arrays, record = self._tasks.load(task)
+        record = current_task_record(record)
         none = {
             "images": np.zeros((0, *record["image_shape"]), np.uint8),
             "labels": np.zeros(0, np.int32),
@@ -143,6 +149,7 @@ class Checkpoints:
             held_out_set,
             record["config"],
             record["results"],
+            record["command"],
             arrays.get("notes"),
             arrays.get("confusion"),
         )
@@ -163,9 +170,10 @@ class Checkpoints:
         if not (numbers := self._rolling.numbers()):
             return None
         arrays, record = self._rolling.load(numbers[-1])
+        record = current_rolling_record(record)
         if record["task"] != task:
             return None
-        log = TaskLog(record["seconds"], record.get("diagnoses", {}))
+        log = TaskLog(record["seconds"], record["diagnoses"])
         return RollingSnapshot(task, record["stage"], log, arrays)
 
     def claim_rolling(self, task: int, fingerprint: str) -> None:

@@ -1,4 +1,9 @@
-"""Muon (Jordan et al., 2024): each kernel steps along its momentum's nearest orthogonal matrix."""
+"""Muon (Jordan et al., 2024): each kernel steps along its momentum's nearest orthogonal matrix.
+
+`optax.contrib.muon` will not do here. It gives every other array AdamW, where our recipes keep SGD,
+and it has a bias-corrected momentum of its own, where saved runs hold that of `optax.trace`. It
+also iterates on the whole kernel, which takes more multiplications than its Gram matrix does.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -32,7 +37,10 @@ def orthogonalised(matrix: jax.Array) -> jax.Array:
 
 
 def muon_direction() -> optax.GradientTransformation:
-    """Goes after the momentum."""
+    """Replaces each kernel's update by the nearest orthogonal matrix.
+
+    Chain it after the momentum.
+    """
 
     def direction(momentum: jax.Array, kernel: jax.Array) -> jax.Array:
         if not is_kernel(kernel):

@@ -1,0 +1,51 @@
+"""Checks that the processes of one run have the same config and the same data."""
+
+import zlib
+
+import jax
+from ml_collections import ConfigDict
+
+from aspil_jax.config.values import differences, resolve
+from aspil_jax.errors import InputError
+from aspil_jax.experiment.plan import Plan, make_plan
+from aspil_jax.system import processes
+from aspil_jax.system.terminal import bulleted
+
+
+def require_same_config(config: ConfigDict) -> None:
+    first = resolve(processes.on_first(config.to_dict))
+
+    def compare() -> None:
+        changed = differences(first, config, "in process 0", f"in process {jax.process_index()}")
+        if changed:
+            raise InputError(f"Give every process the same config.{bulleted(changed.values())}")
+
+    processes.on_all(compare)
+
+
+def shared_plan(config: ConfigDict) -> Plan:
+    """Returns the plan, which every process makes for itself.
+
+    The first process goes first, so that a shared `data.dir` is downloaded into once.
+    """
+    early = processes.on_all(lambda: make_plan(config) if processes.is_first() else None)
+    plan = processes.on_all(lambda: early or make_plan(config))
+    if jax.process_count() > 1:
+        _require_same_plan(plan)
+    return plan
+
+
+def _require_same_plan(plan: Plan) -> None:
+    """Compares what equal configs may still resolve differently on each machine."""
+    own = {
+        "train.precision": plan.setup.precision,
+        "train.steps_per_dispatch": plan.setup.steps_per_dispatch,
+        "the training data": [zlib.crc32(array.ravel().data) for array in plan.curriculum.train],
+    }
+    first = processes.on_first(lambda: own)
+
+    def compare() -> None:
+        if changed := ", ".join(name for name in own if own[name] != first[name]):
+            raise InputError(f"Process {jax.process_index()} differs from process 0 in {changed}.")
+
+    processes.on_all(compare)

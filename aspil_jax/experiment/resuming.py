@@ -1,0 +1,51 @@
+"""Finds where a run's workdir stands, and whether a config may go on from there."""
+
+import contextlib
+from collections.abc import Iterator
+
+from ml_collections import ConfigDict
+
+from aspil_jax.config.values import resolve, with_overrides
+from aspil_jax.errors import InputError
+from aspil_jax.experiment.agreement import require_same_config
+from aspil_jax.experiment.publish import publish_if_behind
+from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.workdir import CONFIG_FILE, Workdir
+from aspil_jax.system import processes
+
+
+def config_to_run(given: ConfigDict, folder: Workdir) -> ConfigDict:
+    """Returns the checked config, at the revision of its recipe with which the workdir began."""
+    checked = resolve(given)
+    require_same_config(checked)
+    if not checked.data.task_sizes:
+        raise InputError(
+            "This config has no tasks. Use `aspil learn --workdir=DIR --data=DIR`, or set "
+            "data.dir and data.task_sizes to divide one folder's classes into tasks."
+        )
+    config = with_overrides(checked, processes.on_first(lambda: folder.kept_recipe(checked)))
+    processes.on_first(lambda: folder.require_fit_for(config))
+    return config
+
+
+def is_finished(config: ConfigDict, folder: Workdir) -> bool:
+    done = max(processes.on_first(folder.checkpoints.finished_tasks), default=0)
+    return done >= len(config.data.task_sizes)
+
+
+@contextlib.contextmanager
+def opened(folder: Workdir, config: ConfigDict, will_train: bool) -> Iterator[TaskSnapshot | None]:
+    """Locks the workdir, brings its files up to date, and yields its last snapshot, if any."""
+    with contextlib.ExitStack() as held:
+
+        def lock_and_read() -> TaskSnapshot | None:
+            held.enter_context(folder.writing())
+            folder.require_fit_for(config)  # another writer may have come and gone meanwhile
+            snapshot = folder.snapshot() if folder.checkpoints.finished_tasks() else None
+            if snapshot:
+                publish_if_behind(folder, snapshot)
+            if will_train:
+                folder.write_json(CONFIG_FILE, config.to_dict())
+            return snapshot
+
+        yield processes.on_first(lock_and_read)
