@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 
 class InputError(ValueError):
-    """A flag, config field, path or file is wrong. The message names the cause and the mend."""
+    """A flag, config field, path or file is wrong. The message names the cause and the fix."""
 
 
 class TrainingDivergedError(FloatingPointError):
@@ -17,13 +17,14 @@ class TimeLimitError(TimeoutError):
 
 
 def one_line(error: BaseException) -> str:
-    """A library's error, cut down to fit inside a one-line message."""
+    """Returns the first line of a library's error, shortened to fit inside one of our messages."""
     return textwrap.shorten(str(error).partition("\n")[0], 200).rstrip(".:") or type(error).__name__
 
 
 def require_choice(
     field: str, name: str, choices: Mapping[str, object], extensible: bool = False
 ) -> None:
+    """Raises unless `name` is in `choices`. Set `extensible` if a plugin can add choices."""
     if name not in choices:
         plugin = ", or give the --plugin that adds it" if extensible else ""
         raise InputError(f"{field} is {name!r}; choose one of {', '.join(choices)}{plugin}.")

@@ -49,7 +49,11 @@ def add_method(
     declare: Callable[[ConfigDict], Method],
     fields: Mapping[str, bool | int | float | str] | None = None,
 ) -> None:
-    """Makes `name` a value of `method`. Each of `fields`, a default, becomes `name.field`."""
+    """Makes `name` a value of the config's `method`.
+
+    `declare` builds the method from a config. `fields` gives the default of each of the method's
+    own settings, which become the config fields `name.field`.
+    """
     _require_free(name)
     own = {field: field_like(default) for field, default in (fields or {}).items()}
     register(name, MethodEntry(declare, MethodSection(own, is_plugin=True)))

@@ -15,7 +15,7 @@ from aspil_jax.system.terminal import note
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns the exit status, as docs/usage.md lists them."""
+    """Runs one command, and returns its exit status. docs/usage.md lists the statuses."""
     words = list(sys.argv[1:] if argv is None else argv)
     module, function = COMMANDS[words.pop(0) if words and words[0] in COMMANDS else "train"]
     command = getattr(importlib.import_module(f"aspil_jax.cli.{module}"), function)

@@ -32,7 +32,7 @@ def set_heads(config: ConfigDict, head: str) -> None:
 
 
 def activate_parts(config: ConfigDict) -> None:
-    """Sets the readings under which isolation, SLM and GBF act. docs/method.md explains them."""
+    """Chooses the settings under which isolation, SLM and GBF have an effect: docs/method.md."""
     config.aspil.ranking = "use"
     config.aspil.revived_gamma, config.aspil.revived_gamma_floor = 1.0, 0.1
     config.model.slm_start, config.model.gbf_start = "responsive", "open"

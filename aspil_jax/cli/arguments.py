@@ -69,14 +69,18 @@ class Parser(argparse.ArgumentParser):
         )
 
     def parse_without_overrides(self, argv: Sequence[str]) -> argparse.Namespace:
+        """Returns the flags of a command that may override no config field but `data.dir`."""
         flags, overrides = self.parse(argv)
-        if fixed := sorted(overrides.keys() - {"data.dir"}):  # a script may give all commands that
+        if fixed := sorted(overrides.keys() - {"data.dir"}):  # scripts pass it to every command
             self.error(f"This command uses the run's own {fixed[0]}; only data.dir may be set")
         flags.data_dir = overrides.get("data.dir")
         return flags
 
     def parse(self, argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, str]]:
-        """The flags, and each `--config.a.b=V` or `--config.a.b V` as text by field name."""
+        """Returns the flags and the config overrides, and runs any plugin files.
+
+        Each `--config.a.b=V` or `--config.a.b V` becomes an override: text, by field name.
+        """
         overrides, others, words = {}, [], iter(argv)
         for word in words:
             if not word.startswith(_OVERRIDE):

@@ -1,4 +1,4 @@
-"""The kinds of config field: each pairs a default with the values that the field accepts."""
+"""The kinds of config field. Each pairs a default with the values that the field accepts."""
 
 import dataclasses
 import math

@@ -48,7 +48,10 @@ def load_bundled(name: str) -> ConfigDict:
 
 
 def load_config(file: str | os.PathLike[str]) -> ConfigDict:
-    """Runs `get_config()` of a Python file. A bare name such as `cifar100.py` may be bundled."""
+    """Returns the config that a Python file's `get_config()` builds.
+
+    A bare name such as `cifar100.py` may also name a config that comes with the package.
+    """
     path = _find(file)
     with _users_code("config", path):
         get_config = runpy.run_path(str(path)).get("get_config")

@@ -1,4 +1,4 @@
-"""Lets a run go on under the revision of its recipe with which it began."""
+"""Lets a run resume under the revision of its recipe with which it began."""
 
 import warnings
 from collections.abc import Collection

@@ -17,7 +17,7 @@ _SWITCH_WORDS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def default_config() -> ConfigDict:
-    """Every field at its default, locked so that a mistyped name raises."""
+    """Returns a config with every field at its default, locked so that a mistyped name raises."""
     return _from_flat({})
 
 
@@ -29,11 +29,12 @@ def _from_flat(values: Mapping[str, Any]) -> ConfigDict:
 
 
 def flatten(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the config's values by dotted name."""
     return traverse_util.flatten_dict(ConfigDict(config).to_dict(), sep=".")
 
 
 def resolve(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
-    """A checked and complete copy, whose `data.dir` means the same from any working directory."""
+    """Returns a checked and complete copy of `config`, with `data.dir` made absolute."""
     if not isinstance(config, ConfigDict | Mapping):
         raise InputError(f"Expected a config, as `load_config` returns one, not {config!r}.")
     resolved = _from_flat(flatten(config))
@@ -42,16 +43,17 @@ def resolve(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
 
 
 def resolve_stored(stored: Mapping[str, Any]) -> ConfigDict:
-    """As `resolve`, but without the fields of plugins that are not loaded now."""
+    """Resolves a saved config, leaving out the fields of any plugin that is not loaded now."""
     values = flatten(stored)
     kept = [name for name in values if name in FIELDS or not belongs_to_a_plugin(name)]
     return resolve(_from_flat({name: values[name] for name in kept}))
 
 
 def with_overrides(config: ConfigDict, overrides: Mapping[str, str]) -> ConfigDict:
-    """Sets fields by dotted name, from text as it is typed on a command line.
+    """Returns a copy with fields set by dotted name, from text as typed on a command line.
 
-    An earlier revision of the recipe is applied first, so the other overrides win over it.
+    If the overrides ask for an earlier revision of the recipe, that is applied first, so the other
+    overrides win over it.
     """
     parsed = {name: _parsed(name, text) for name, text in overrides.items()}
     values = flatten(config)
@@ -75,7 +77,10 @@ def _values_of_revision(values: Mapping[str, Any], revision: int) -> dict[str, A
 def differences(
     one: ConfigDict, other: ConfigDict, where_one: str, where_other: str
 ) -> dict[str, str]:
-    """A line for each field that differs and affects the results of `one`'s method."""
+    """Returns, by name, a line for each field that differs and affects `one`'s method.
+
+    `where_one` and `where_other` follow the two values in the line, as in "in the workdir".
+    """
     others = flatten(other)
     return {
         name: f"{name}: {value!r} {where_one}, {others[name]!r} {where_other}"
@@ -118,7 +123,7 @@ def _checked(name: str, value: Any) -> Any:
 
 
 def _parsed(name: str, text: str) -> Any:
-    """The value that `text` spells; else the text itself, for `_checked` to refuse."""
+    """Returns the value that `text` spells, or else the text itself for `_checked` to refuse."""
     _require_known(name)
     default = FIELDS[name].default
     if isinstance(default, str):

@@ -21,7 +21,7 @@ from aspil_jax.system.terminal import bulleted, note, plural
 
 
 class Encoded(NamedTuple):
-    """A file's bytes, from an archive or a record."""
+    """An image file's undecoded bytes, taken from an archive or a record."""
 
     name: str
     content: bytes
@@ -39,11 +39,11 @@ MAX_BYTES = 4_000_000_000  # of pixels at the model's size; training holds sever
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF")
 _BATCH = 128
 _THREADS = 4
-_DRAFT_MARGIN = 4  # a large JPEG decodes at a fraction of its size, down to this times the model's
+_DRAFT_MARGIN = 4  # a large JPEG decodes at reduced size, but at least this times the model's
 
 
 def as_sources(images: Any) -> list[Source]:
-    """Checks what a caller gave as images: one path, or a sequence of paths or arrays."""
+    """Returns the caller's images as a list. Raises unless they are paths or uint8 RGB arrays."""
     expected = "Images must be paths, or uint8 RGB arrays of shape (count, height, width, 3)"
     if isinstance(images, str | os.PathLike):
         return [images]
@@ -63,6 +63,7 @@ def _is_rgb(array: np.ndarray) -> bool:
 
 
 def require_room(count: int, shape: tuple[int, ...], mend: str) -> None:
+    """Raises unless `count` images of `shape` fit in `MAX_BYTES`. `mend` starts the advice."""
     if count * math.prod(shape) > MAX_BYTES:
         raise InputError(
             f"{count:,} images of {shape[1]}x{shape[0]} pixels take over {MAX_BYTES / 1e9:g} GB. "
@@ -75,7 +76,7 @@ def with_progress(items: Sequence[Tag]) -> Iterable[Tag]:
 
 
 def decode_labelled(items: Sequence[tuple[Source, int]], side: int) -> LabelledImages:
-    """Every image of a published set, in the order given."""
+    """Decodes (source, label) pairs in order, at `side` x `side`. Raises if any is unreadable."""
     decoder = Decoder((side, side, 3))
     require_room(len(items), decoder.shape, "Choose")
     images = np.empty((len(items), *decoder.shape), np.uint8)
@@ -96,7 +97,7 @@ class Decoder:
     def batches(
         self, items: Iterable[tuple[Source, Tag]]
     ) -> Iterator[tuple[np.ndarray, list[Tag]]]:
-        """The readable images, with the tags that they came with."""
+        """Yields the readable images as uint8 [count, height, width, 3], with their tags."""
         remaining = iter(items)
         with ThreadPoolExecutor(_THREADS) as pool:
             while batch := list(itertools.islice(remaining, _BATCH)):
@@ -108,7 +109,10 @@ class Decoder:
                     yield np.stack([image for image, _ in read]), [tag for _, tag in read]
 
     def report(self, skip_unreadable: bool | None = None) -> None:
-        """Lists every file that was not read, as an error unless the caller may skip them."""
+        """Lists the unreadable files: in a note if `skip_unreadable`, and otherwise in an error.
+
+        Pass None if the caller has no --skip_unreadable flag for the error to suggest.
+        """
         if not self._problems:
             return
         images, problems = plural(len(self._problems), "image"), bulleted(self._problems)
@@ -118,7 +122,7 @@ class Decoder:
         note(f"Skipped {images} that cannot be read:{problems}")
 
     def _decode(self, source: Source) -> np.ndarray | str:
-        """The pixels, or why there are none."""
+        """Returns the pixels, or a message that says why they cannot be read."""
         size = self.shape[1], self.shape[0]
         if isinstance(source, np.ndarray):
             return source if source.shape == self.shape else _fitted(Image.fromarray(source), size)
@@ -132,7 +136,10 @@ class Decoder:
 
 @contextlib.contextmanager
 def _our_own_checks() -> Iterator[None]:
-    """Pillow's own limit refuses a phone's 200 megapixels, and its warnings name no file."""
+    """Turns off Pillow's pixel limit and its warnings.
+
+    The limit refuses a phone's 200 megapixels, and the warnings name no file.
+    """
     limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -1,4 +1,4 @@
-"""Finds the image files in folders as people keep them. Nothing here opens an image."""
+"""Finds the image files in a user's folders. Nothing here opens an image."""
 
 import itertools
 import os
@@ -30,12 +30,12 @@ class Splits(NamedTuple):
 
 
 def class_name(label: object) -> str:
-    """One spelling for accents, which macOS writes decomposed and other systems composed."""
+    """Returns `label` as text with composed accents, since macOS writes them decomposed."""
     return unicodedata.normalize("NFC", str(label))
 
 
 def images_under(paths: Iterable[Path]) -> Iterator[Path]:
-    """Each file as given, and the images under each folder. It lists one folder at a time."""
+    """Yields each path that is a file, and the images under each folder, listing them lazily."""
     walk = _Walk()
     for path in paths:
         yield from walk.images(path) if path.is_dir() else [path]
@@ -43,7 +43,7 @@ def images_under(paths: Iterable[Path]) -> Iterator[Path]:
 
 
 def class_folders(root: Path) -> Splits:
-    """Reads `root/<class>/`, or else `root/train/<class>/` beside `val/` or `test/`."""
+    """Lists the images in `root/<class>/`, or in `root/train/<class>/` and `val/` or `test/`."""
     walk = _Walk()
     loose, folders = walk.entries(root)
     named = {folder.name.lower(): folder for folder in folders}
@@ -75,11 +75,13 @@ def _has_folders(folder: Path) -> bool:
 
 
 class _Walk:
+    """Lists folders, and counts the entries that it skips."""
+
     def __init__(self) -> None:
         self._skipped = self._found = 0
 
     def entries(self, folder: Path) -> tuple[list[Path], list[Path]]:
-        """The image files and the folders directly inside, each sorted."""
+        """Returns the sorted image files and the sorted folders directly inside `folder`."""
         try:
             with os.scandir(folder) as listing:
                 entries = sorted((entry.name, entry.is_dir()) for entry in listing)

@@ -1,4 +1,4 @@
-"""What a workdir keeps of its data beside the exemplars, so that the data itself may go."""
+"""The held-out images and digests that a workdir keeps, so that it needs no original data."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,12 +15,13 @@ class HeldOutSet(NamedTuple):
     digests: np.ndarray  # of every image that the model was given
 
     def trimmed(self, per_class: int) -> "HeldOutSet":
+        """Returns a copy with at most `per_class` held-out images of each class."""
         kept = self.held_out.places_in_class() < per_class
         return self._replace(held_out=self.held_out.take(kept))
 
 
 def digest(pixels: np.ndarray, class_name: str) -> int:
-    """64 bits that tell an image of a class from any other, whatever its file is called."""
+    """Returns a 64-bit hash of an image's pixels and class. The file's name plays no part."""
     content = pixels.tobytes() + class_name.encode(errors="surrogatepass")
     return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest())
 

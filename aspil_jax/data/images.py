@@ -6,7 +6,7 @@ import numpy as np
 
 
 def places_in_class(labels: np.ndarray) -> np.ndarray:
-    """For each image, how many of its class come before it."""
+    """Returns, for each image, how many images of its class come before it."""
     order = np.argsort(labels, kind="stable")
     grouped = labels[order]
     places = np.empty_like(order)
@@ -22,14 +22,18 @@ class LabelledImages(NamedTuple):
         return LabelledImages(self.images[selection], self.labels[selection])
 
     def of_classes(self, first: int, stop: int) -> "LabelledImages":
+        """Returns the images whose labels lie in `[first, stop)`."""
         return self.take((self.labels >= first) & (self.labels < stop))
 
     def first_of_each_class(self, count: int) -> "LabelledImages":
-        """A count of 0 means all."""
+        """Returns the first `count` images of each class, or all of them if `count` is 0."""
         return self.take(self.places_in_class() < count) if count else self
 
     def without_last(self, counts: np.ndarray | int) -> tuple["LabelledImages", "LabelledImages"]:
-        """The rest, and each class's last images: one count for all classes, or one for each."""
+        """Splits off the last `counts` images of each class, and returns (the rest, those).
+
+        `counts` is one number for all classes, or an array with one for each.
+        """
         held = self.places_in_class() >= (np.bincount(self.labels) - counts)[self.labels]
         return self.take(~held), self.take(held)
 

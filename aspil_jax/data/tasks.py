@@ -27,7 +27,7 @@ _TFDS = "tfds:"
 
 @dataclasses.dataclass(frozen=True)
 class Curriculum:
-    """The classes of a run, relabelled so that a label is a place in the learning order."""
+    """A run's images and tasks, relabelled so that classes are numbered in learning order."""
 
     train: LabelledImages
     test: LabelledImages
@@ -38,18 +38,23 @@ class Curriculum:
     held_out_set: HeldOutSet | None = None  # set by `learn`, whose `test` is in part a sample
 
     def classes_after(self, task: int) -> int:
+        """Returns how many classes are known after `task`. Tasks are numbered from 1."""
         return sum(self.task_sizes[:task])
 
     def new_images(self, task: int) -> LabelledImages:
-        """The first task's may include more images of known classes."""
+        """Returns the task's training images. Those of `first_task` may include known classes."""
         first = self.classes_after(task - 1) if task > self.first_task else 0
         return self.train.of_classes(first, self.classes_after(task))
 
     def test_images(self, task: int) -> LabelledImages:
+        """Returns the test images of all classes that are known after `task`."""
         return self.test.of_classes(0, self.classes_after(task))
 
     def require_classes(self, learned: Sequence[str]) -> None:
-        """Adding or renaming one class folder would reorder them all."""
+        """Raises unless this curriculum's classes start with the `learned` ones, in order.
+
+        Adding or renaming one class folder would reorder them all.
+        """
         if tuple(learned) != self.class_names[: len(learned)]:
             raise InputError(
                 "The classes in data.dir are not those that this run was trained on. Restore "
@@ -57,6 +62,7 @@ class Curriculum:
             )
 
     def final_held_out_set(self, kept_per_class: int) -> HeldOutSet:
+        """Returns the held-out set to save with the last task's snapshot."""
         if self.held_out_set:
             return self.held_out_set
         counts = np.bincount(self.test.labels, minlength=len(self.class_names))
@@ -65,7 +71,7 @@ class Curriculum:
 
 
 def load_curriculum(data: ConfigDict) -> Curriculum:
-    """`data` is the config's `data` section."""
+    """Loads the data set that the config's `data` section names, and divides it into tasks."""
     if data.name.startswith(_TFDS):
         return divide(_from_tfds(data), data)
     require_choice("data.name", data.name, {**DATASETS, f"{_TFDS}NAME": None}, extensible=True)
@@ -84,6 +90,7 @@ def _from_tfds(data: ConfigDict) -> Dataset:
 
 
 def divide(dataset: Dataset, data: ConfigDict) -> Curriculum:
+    """Orders the classes, relabels the images and groups them into tasks, as `data` asks."""
     available, used = len(dataset.class_names), sum(data.task_sizes)
     if used > available:
         raise InputError(

@@ -28,7 +28,11 @@ def of_masks_and_fusion(embedding: Embedding) -> dict[str, Any]:
 def of_channels(
     outcome: Outcome, now: regions.Regions, at_revival: regions.Regions | None
 ) -> dict[str, float | None]:
-    """Returns `live_share` and `revived_kept`. `at_revival` is None if the task could keep none."""
+    """Returns `live_share` and `revived_kept`, as percentages.
+
+    `now` and `at_revival` are the regions after and before the task. `at_revival` is None if the
+    task could not keep any revived channel.
+    """
     layout = channel_layout(Network(outcome.architecture))["params"]
     alive = regions.alive(outcome.variables["params"], layout)
 

@@ -36,7 +36,7 @@ def shared_plan(config: ConfigDict) -> Plan:
 
 
 def _require_same_plan(plan: Plan) -> None:
-    """Compares what equal configs may still resolve differently on each machine."""
+    """Raises if equal configs gave the processes different settings or training data."""
     own = {
         "train.precision": plan.setup.precision,
         "train.steps_per_dispatch": plan.setup.steps_per_dispatch,

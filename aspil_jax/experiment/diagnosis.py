@@ -17,7 +17,10 @@ _PROBE_ITERATIONS = 200
 
 
 def diagnose(plan: Plan, task: int, outcome: Outcome) -> Diagnosis:
-    """The probe reads old images that the method may not, so nothing here returns to training."""
+    """Returns the accuracies of the head, the nearest class mean and a linear probe.
+
+    The probe reads old images that the method may not, so nothing here feeds back into training.
+    """
     embedder, seen = Embedder(outcome.architecture, outcome.variables), outcome.seen_classes
     features, logits, *_ = embedder(plan.curriculum.test_images(task).images)
     found: Diagnosis = dict.fromkeys(("old", "new", "head", "nearest_mean", "probe"))

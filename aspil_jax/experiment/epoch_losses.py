@@ -19,9 +19,10 @@ class EpochLosses:
         self._read: dict[int, list[dict[str, float]]] = collections.defaultdict(list)  # by epoch
 
     def add(self, steps: range, losses: Losses) -> list[Epoch]:
-        """Returns the epochs that ended before these steps; after the stage's last, all of them.
+        """Records a dispatch's losses, and returns the epochs that ended before its steps.
 
-        Reading one dispatch behind leaves the devices with work while the host waits.
+        After the stage's last step it returns all that remain. Reading one dispatch behind keeps
+        the devices busy while the host waits.
         """
         ended = []
         if self._unread and steps.start // self._steps_per_epoch > self._first_unread_epoch():

@@ -10,7 +10,7 @@ from aspil_jax.storage.workdir import CURVE_FILE, RESULTS_FILE, Workdir
 def undo(workdir: str | os.PathLike[str]) -> int:
     """Deletes the last task, with the config changes that came with it, and returns its number.
 
-    After a `learn` that did not finish, that one is the last task.
+    If a `learn` did not finish, its unfinished task counts as the last one.
     """
     folder = Workdir(workdir)
     folder.require_model()
@@ -19,7 +19,7 @@ def undo(workdir: str | os.PathLike[str]) -> int:
         if folder.checkpoints.is_claimed(last + 1):
             folder.checkpoints.discard_rolling()
             return last + 1
-        # The files go back first, so that repeating an undo that was cut short undoes one task.
+        # The files are restored first, so that repeating an interrupted undo undoes only one task.
         if last == 1:
             for name in (RESULTS_FILE, CURVE_FILE):
                 (folder.path / name).unlink(missing_ok=True)
@@ -33,7 +33,7 @@ def undo(workdir: str | os.PathLike[str]) -> int:
 
 
 def prune(workdir: str | os.PathLike[str], keep: int = 1) -> list[int]:
-    """Deletes all but the newest `keep` snapshots, and returns the tasks whose snapshots went."""
+    """Deletes all but the newest `keep` snapshots, and returns the deleted ones' task numbers."""
     if keep < 1:
         raise InputError(f"Keep 1 snapshot or more, not {keep}.")
     folder = Workdir(workdir)

@@ -43,10 +43,10 @@ def learn(
     Args:
         workdir: A saved model's folder, or a new one in which to start a model.
         images: Paths or uint8 RGB arrays; with no `labels`, a folder of class folders.
-        labels: Each image's class name. A number stands for its digits.
+        labels: Each image's class name. A number is turned into text.
         config: By default the stored one, or `folder.py` for a new model.
         overrides: Config fields by dotted name, as in `{"train.epochs": 20}`.
-        skip_unreadable: Leaves out the files that cannot be read, where it would raise.
+        skip_unreadable: Leaves out the files that cannot be read, instead of raising.
 
     Raises:
         InputError: The images, the config or the workdir is wrong; nothing was trained.
@@ -63,6 +63,7 @@ def add_task(
     overrides: Mapping[str, object],
     skip_unreadable: bool,
 ) -> TaskSnapshot:
+    """Does the work of `learn`, and returns the model's latest snapshot."""
     runtime.tune_process()
     folder = Workdir(workdir)
     _require_apart(folder, images)
@@ -111,7 +112,7 @@ def _require_apart(folder: Workdir, images: Any) -> None:
 
 
 def _saved_model(folder: Workdir) -> TaskSnapshot | None:
-    """The snapshot to go on from, if the folder has one."""
+    """Returns the folder's last snapshot, or None. Raises if a `train` run there is unfinished."""
     folder.require_safe_to_write()
     previous = folder.snapshot() if folder.checkpoints.finished_tasks() else None
     if previous:
@@ -130,7 +131,10 @@ def _saved_model(folder: Workdir) -> TaskSnapshot | None:
 
 
 def _not_yet_learned(own: OwnImages, previous: TaskSnapshot | None) -> OwnImages:
-    """Taking an image twice could train on one that is held out, or score one that was trained."""
+    """Returns `own` without the images that the model was given before.
+
+    Taking an image twice could train on one that is held out, or score one that was trained on.
+    """
     if not previous or not previous.held_out_set:
         return own
     new = own.without(set(previous.held_out_set.digests.tolist()))
@@ -175,7 +179,7 @@ def _require_usable_labels(plan: Plan) -> None:
 
 
 def _announcement(plan: Plan, folder: Workdir) -> str:
-    """Names the classes, so that a wrong folder or a misspelt class shows at once."""
+    """Returns a list of the task's classes, so that a wrong folder or a misspelling shows."""
     curriculum, task = plan.curriculum, plan.tasks[0]
     labels, counts = np.unique(curriculum.train.labels, return_counts=True)
     classes = [
@@ -191,7 +195,7 @@ def _announcement(plan: Plan, folder: Workdir) -> str:
 
 
 def _fingerprint(plan: Plan) -> str:
-    """Tells this call from one with other images or settings, whose half-done work is of no use."""
+    """Returns a hash of the call's images and settings, so that only an equal call resumes."""
     train = plan.curriculum.train
     content = hashlib.blake2b(
         ascii((lasting_settings(plan.config), plan.curriculum.class_names)).encode()

@@ -1,4 +1,4 @@
-"""A config, checked and turned into everything that a run needs before its first step."""
+"""Checks a config, and turns it into the plan of a run."""
 
 import dataclasses
 import math
@@ -22,11 +22,13 @@ from aspil_jax.system import runtime
 from aspil_jax.training.batches import steps_per_epoch
 from aspil_jax.training.state import Setup
 
-_HEAD_GROWTH = 32  # classes at a time, because a head of another size compiles every stage anew
+_HEAD_GROWTH = 32  # classes added at a time, since each new head size recompiles every stage
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
+    """Everything that a run needs before its first step."""
+
     config: ConfigDict
     method: Method
     setup: Setup
@@ -55,14 +57,14 @@ class Plan:
         return seen - earlier + min(replayed, earlier)
 
     def scores(self, predicted: np.ndarray, task: int) -> Scores:
-        """Of a class for each of the task's test images."""
+        """Returns the scores of `predicted`, one class for each of the task's test images."""
         curriculum = self.curriculum
         labels = curriculum.test.labels[curriculum.test.labels < curriculum.classes_after(task)]
         full_counts = curriculum.held_out_set.held_out_counts if curriculum.held_out_set else None
         return Scores.of(predicted, labels, curriculum.task_sizes[:task], full_counts)
 
     def steps_of(self, task: int, stages: int | None = None) -> int:
-        """Steps in the first `stages` of a task; by default, in all of them."""
+        """Returns the number of steps in the task's first `stages` stages, or by default in all."""
         epochs = sum(stage.epochs for stage in self.method.stages(task)[:stages])
         return epochs * steps_per_epoch(self.training_set_size(task), self.setup.batch_size)
 
@@ -70,7 +72,10 @@ class Plan:
 def make_plan(
     config: ConfigDict, curriculum: Curriculum | None = None, saved: TaskSnapshot | None = None
 ) -> Plan:
-    """By default for the config's data set; `learn` gives a curriculum that follows `saved`."""
+    """Checks the config, loads the data, and returns the plan.
+
+    The data is the config's data set, unless `learn` gives a `curriculum` that follows `saved`.
+    """
     command: Command = "learn" if curriculum else "train"
     method = declare_method(config)
     if curriculum:

@@ -24,7 +24,7 @@ class Progress:
     """
 
     def __init__(self, workdir: Path, tasks: int, steps: range, steps_done: int) -> None:
-        """`steps` numbers this run's steps after those of any earlier `learn`."""
+        """Opens the bar. `steps` numbers this run's steps, after those of any earlier `learn`."""
         self._tasks, self._first_step = tasks, steps.start
         self._events = Events(workdir) if processes.is_first() else None
         self._warned_of: set[str] = set()

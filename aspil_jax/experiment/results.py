@@ -25,7 +25,7 @@ def with_task(
     memory_labels: np.ndarray,
     **per_task: Any,
 ) -> dict[str, Any]:
-    """The results after one more task. Each of `per_task` extends the list of its name."""
+    """Returns the results with one more task. Each of `per_task` extends the list of its name."""
     per_task |= {
         "accuracy_matrix": scores.per_task,
         "accuracy": scores.accuracy,
@@ -62,7 +62,7 @@ def _environment(plan: Plan) -> dict[str, Any]:
 
 
 def _commit() -> str | None:
-    """The checkout's commit, or the one that pip recorded for an install from git."""
+    """Returns the checkout's commit, or the one that pip recorded for an install from git."""
     root = Path(__file__).parents[2]
     if (root / ".git").exists() and shutil.which("git"):
         command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]

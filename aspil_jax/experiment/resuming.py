@@ -1,4 +1,4 @@
-"""Finds where a run's workdir stands, and whether a config may go on from there."""
+"""Finds how far a workdir's run has got, and whether a config may resume it."""
 
 import contextlib
 from collections.abc import Iterator

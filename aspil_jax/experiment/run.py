@@ -1,4 +1,4 @@
-"""Trains every task of a config, from wherever its workdir stands."""
+"""Trains every task of a config, resuming from whatever its workdir holds."""
 
 import contextlib
 import functools

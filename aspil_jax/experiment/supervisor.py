@@ -21,7 +21,7 @@ class Supervisor:
     def __init__(
         self, checkpoints: Checkpoints, progress: Progress, snapshot_seconds: float, deadline: float
     ) -> None:
-        """`deadline` is on the clock of `time.monotonic`."""
+        """Starts the snapshot timer. `deadline` is a time on the clock of `time.monotonic`."""
         self._checkpoints, self.progress = checkpoints, progress
         self._snapshot_seconds, self._deadline = snapshot_seconds, deadline
         self._last_snapshot = time.monotonic()
@@ -29,7 +29,10 @@ class Supervisor:
     def finish(
         self, run: StageRun, state: TrainState, task: int, place: int, log: TaskLog
     ) -> TrainState:
-        """Runs stage number `place` of `task` to its end, and adds its time to `log`."""
+        """Runs stage number `place` of `task` to its end, and returns the state on the host.
+
+        It adds the stage's time to `log`, and raises if training diverges or the deadline passes.
+        """
         name = run.stage.name
         started = time.monotonic() - log.seconds.get(name, 0.0)
 

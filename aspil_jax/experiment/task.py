@@ -103,7 +103,7 @@ def _snapshot(
     previous: TaskSnapshot | None,
     log: TaskLog,
 ) -> TaskSnapshot:
-    """Chooses the exemplars, and scores the trained network."""
+    """Chooses the exemplars, scores the trained network, and returns the task's snapshot."""
     started = time.monotonic()
     method, curriculum, seen = plan.method, plan.curriculum, outcome.seen_classes
     embedder = Embedder(method.architecture, outcome.variables)
@@ -158,7 +158,7 @@ def _snapshot(
 def _remember(
     outcome: Outcome, budget: int, embedder: Embedder, previous: TaskSnapshot | None
 ) -> tuple[LabelledImages, np.ndarray]:
-    """The new memory, and its class means."""
+    """Returns the new exemplar memory, and its [classes, features] class means."""
     candidates = outcome.training_set
     features = embedder(candidates.images).features
     kept = choose_exemplars(candidates, features, outcome.exemplars, budget)

@@ -1,4 +1,4 @@
-"""The exemplar memory: who gets how much of the budget, and which images fill it."""
+"""The exemplar memory: how the budget is split between classes, and which images fill it."""
 
 import chex
 import jax
@@ -9,10 +9,10 @@ from aspil_jax.data.images import LabelledImages
 
 
 def shares(available: np.ndarray, budget: int) -> np.ndarray:
-    """Splits `budget` evenly over classes that have `available` images each.
+    """Returns how many exemplars each class keeps, given the images `available` in each.
 
-    A class under its share keeps all it has and the others take the rest. What does not divide
-    goes to the earliest classes.
+    The budget is split evenly. A class with fewer images than its share keeps them all, and the
+    others take the rest. Any remainder goes to the earliest classes.
     """
     levels = np.arange(available.max() + 1)
     held_at_level = np.minimum(available[None, :], levels[:, None]).sum(1)
@@ -23,7 +23,7 @@ def shares(available: np.ndarray, budget: int) -> np.ndarray:
 
 @jax.jit
 def herding_order(features: jax.Array, present: jax.Array, picks: jax.Array | int) -> jax.Array:
-    """iCaRL's herding: each pick brings the exemplars' mean closest to its class's mean.
+    """Ranks images by iCaRL's herding: each pick brings the picks' mean closest to the class mean.
 
     Args:
         features: [classes, images, features], normalised, with short classes padded.
@@ -56,10 +56,10 @@ def herding_order(features: jax.Array, present: jax.Array, picks: jax.Array | in
 def choose_exemplars(
     candidates: LabelledImages, features: np.ndarray, exemplars: int, budget: int
 ) -> np.ndarray:
-    """Indices of the candidates to keep, class by class, best first.
+    """Returns the indices of the candidates to keep, class by class and best first.
 
-    The first `exemplars` candidates are the memory, already in herding order, so a class with no
-    other image keeps a prefix. `features` are the candidates' normalised features.
+    The first `exemplars` candidates are the current memory, already in herding order, so a class
+    with no other image keeps a prefix. `features` is [candidates, features], normalised.
     """
     members = [np.flatnonzero(candidates.labels == c) for c in range(candidates.labels.max() + 1)]
     counts = shares(np.array([len(indices) for indices in members]), budget)

@@ -11,7 +11,7 @@ Accuracy = float | None
 
 @dataclasses.dataclass(frozen=True)
 class Scores:
-    """How many test images each class has, and how many were named correctly."""
+    """The count of test images in each class, and of those that were classified correctly."""
 
     correct: np.ndarray
     total: np.ndarray
@@ -26,7 +26,10 @@ class Scores:
         task_sizes: Sequence[int],
         full_counts: np.ndarray | None = None,
     ) -> "Scores":
-        """With `full_counts`, the images are a sample of a test set with those class sizes."""
+        """Counts the correct predictions in each class.
+
+        With `full_counts`, the images are a sample of a test set that has those class sizes.
+        """
         classes = sum(task_sizes)
         correct = np.bincount(labels[predicted == labels], minlength=classes)
         total = np.bincount(labels, minlength=classes)
@@ -40,7 +43,7 @@ class Scores:
 
     @property
     def accuracy(self) -> Accuracy:
-        """Equation 12, pooled over images so that unequal tasks weigh as they should."""
+        """The accuracy on all classes (equation 12), pooled over images as tasks vary in size."""
         return self._pooled(0, len(self.total))
 
     @property
@@ -61,13 +64,13 @@ class Scores:
 
 
 def average_accuracy(accuracy_after_each_task: Sequence[Accuracy]) -> Accuracy:
-    """Equation 13. The first task counts."""
+    """Returns the mean accuracy over all tasks, the first one included (equation 13)."""
     scored = [value for value in accuracy_after_each_task if value is not None]
     return float(np.mean(scored)) if scored else None
 
 
 def forgetting(accuracy_matrix: Sequence[Sequence[Accuracy]]) -> float:
-    """Equations 14 and 15: each earlier task's best accuracy minus its last one, averaged."""
+    """Returns the earlier tasks' mean drop from best to last accuracy (equations 14 and 15)."""
     *earlier, last = accuracy_matrix
     drops = []
     for task, now in enumerate(last[:-1]):
@@ -78,7 +81,7 @@ def forgetting(accuracy_matrix: Sequence[Sequence[Accuracy]]) -> float:
 
 
 def confusion(predicted: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    """[true class, predicted class] counts."""
+    """Returns the confusion matrix: [true class, predicted class] counts."""
     counts = np.zeros((classes, classes), np.int32)
     np.add.at(counts, (labels, predicted), 1)
     return counts

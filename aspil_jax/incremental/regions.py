@@ -19,12 +19,16 @@ _DEAD_GAMMA = 0.01
 
 
 def growing_old_ratio(task: int, first: float, last: float, tasks: int) -> float:
-    """Equation 16: the old region's share after `task`, from `first` to `last` over `tasks`."""
+    """Returns the old region's share after `task`, which grows from `first` to `last`.
+
+    It reaches `last` at task number `tasks` (equation 16).
+    """
     progress = min((task - 1) / max(tasks - 1, 1), 1.0)
     return last - (last - first) * math.cos(math.pi / 2 * progress)
 
 
 def gammas_by_space(params: Tree, layout: Tree) -> dict[str, list[jax.Array]]:
+    """Returns, by channel space, the BatchNorm scales that count in the ranking."""
     by_space: dict[str, list[jax.Array]] = {}
     for gamma, declared in zip(jax.tree.leaves(params), jax.tree.leaves(layout), strict=True):
         if declared.is_ranked_gamma:
@@ -33,7 +37,7 @@ def gammas_by_space(params: Tree, layout: Tree) -> dict[str, list[jax.Array]]:
 
 
 def all_old(params: Tree, layout: Tree) -> Tree:
-    """The regions of a network that has not been split."""
+    """Returns the regions of a network that has not been split, in which every channel is old."""
     spaces = gammas_by_space(params, layout)
     return {space: np.ones(gammas[0].shape, bool) for space, gammas in spaces.items()}
 
@@ -61,16 +65,17 @@ def alive(params: Tree, layout: Tree) -> dict[str, np.ndarray]:
 
 
 def _places(scores: jax.Array) -> jax.Array:
-    """0 for the highest score, 1 for the next, and so on; ties go to the earlier channel."""
+    """Returns each score's rank, with 0 for the highest. Ties go to the earlier channel."""
     return jnp.argsort(jnp.argsort(-scores))
 
 
 def rank(
     params: Tree, layout: Tree, old_ratio: jax.Array | float, costs: ChannelScores | None = None
 ) -> Regions:
-    """Makes the top `old_ratio` of all channels old: by `costs`, or else by their largest |γ|.
+    """Returns regions whose old channels are the top `old_ratio`, by `costs` or by largest |γ|.
 
-    Each space keeps a sixteenth of its channels, and at least two, on either side.
+    Channels of all spaces are ranked together, by `costs` if they are given. Each space keeps a
+    sixteenth of its channels, and at least two, in each region.
     """
     priorities, reserved = {}, 0
     for space, gammas in gammas_by_space(params, layout).items():
@@ -91,12 +96,12 @@ def _writes_free(declared: Declaration, regions: Regions) -> jax.Array | np.bool
 
 
 def free_masks(layout: Tree, regions: Regions) -> Tree:
-    """For each variable, the entries that belong to a free channel, shaped to broadcast."""
+    """Returns a broadcastable mask for each variable: True where it writes a free channel."""
     return jax.tree.map(lambda declared: _writes_free(declared, regions), layout)
 
 
 def fading_masks(layout: Tree, regions: Regions) -> Tree:
-    """The entries that must be zero before the cut, if it is to change nothing."""
+    """Returns masks of the entries that must reach zero if `cut` is to change no output."""
 
     def fading(declared: Declaration) -> jax.Array | np.bool_:
         if not declared.fades:
@@ -148,7 +153,7 @@ def revive(
 
 
 def live_channels(variables: Tree, layout: Tree) -> dict[str, np.ndarray]:
-    """By space: False for a channel that has faded, and so has no effect on any output."""
+    """Returns False, by space, for each channel that has faded and so affects no output."""
     live: dict[str, np.ndarray] = {}
     for value, declared in zip(jax.tree.leaves(variables), jax.tree.leaves(layout), strict=True):
         if declared.fades:
@@ -159,7 +164,7 @@ def live_channels(variables: Tree, layout: Tree) -> dict[str, np.ndarray]:
 
 
 def compact(variables: Tree, layout: Tree, kept: Mapping[str, np.ndarray]) -> Tree:
-    """The variables of a narrower network, which has only the `kept` channels of each space."""
+    """Returns the variables of a narrower network, with only the `kept` channels of each space."""
 
     def narrow(value: np.ndarray, declared: Declaration) -> np.ndarray:
         for axis, space in ((-1, declared.writes), (-2, declared.reads)):

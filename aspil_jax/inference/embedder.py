@@ -20,19 +20,19 @@ from aspil_jax.models.variables import channel_layout, parameters_without_head
 from aspil_jax.training import parallel
 
 _IMAGES_PER_DEVICE = 128
-_FEW_IMAGES = 8  # up to this many go one to a device, so that one photo does not cost a batch
+_FEW_IMAGES = 8  # up to this many run one per device, so that one photo does not cost a batch
 # In pixels times parameters: about 800 CIFAR images through ResNet-18. Past it, a CPU saves more by
 # dropping the faded channels than it spends compiling the narrower network.
 _WORK_WORTH_A_COMPILATION = 1e13
 
 
 class Embedding(NamedTuple):
-    """One row for each image."""
+    """A network's outputs, with one row for each image."""
 
     features: np.ndarray  # of unit length
     logits: np.ndarray  # for the head's whole capacity
     closed_shares: np.ndarray  # of each SLM level's mask, over the channels that have not faded
-    fusion_norms: np.ndarray  # of what GBF admits and of its fused map; no columns without GBF
+    fusion_norms: np.ndarray  # of GBF's gated sum and of its fused map; no columns without GBF
 
 
 @functools.cache
@@ -55,6 +55,8 @@ def _compiled_forward(architecture: Architecture) -> parallel.Mapped:
 
 
 class Embedder:
+    """Maps uint8 [count, height, width, 3] images to their `Embedding` under one network."""
+
     def __init__(self, architecture: Architecture, variables: Tree) -> None:
         self._forward = _compiled_forward(architecture)
         self._layout = channel_layout(Network(architecture))

@@ -22,7 +22,7 @@ _PLATFORMS = ("cpu", "cuda")
 
 
 def without_free_channels(snapshot: TaskSnapshot) -> tuple[Tree, np.ndarray | None]:
-    """The variables and class means of the narrowest network that gives the same logits."""
+    """Returns the variables and class means of the narrowest network with the same logits."""
     layout, means = channel_layout(Network(snapshot.architecture)), snapshot.class_means
     live = regions.live_channels(snapshot.variables, layout)
     if means is not None:
@@ -51,7 +51,7 @@ def exported(
 
 
 def write(snapshot: TaskSnapshot, file: Path) -> Tree:
-    """Returns the variables that the file holds."""
+    """Writes the snapshot's export to `file`, and returns the variables that it holds."""
     if not file.parent.is_dir():
         raise InputError(f"There is no folder {file.parent} to write {file.name} in.")
     if file.exists() and not _is_export(file):

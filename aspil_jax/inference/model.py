@@ -36,17 +36,17 @@ class Model:
         self._embedder = Embedder(snapshot.architecture, snapshot.variables)
 
     def predict(self, images: Images) -> list[str]:
-        """Each image's class name."""
+        """Returns each image's class name."""
         return [self.class_names[label] for label in self._rows(self._logits, images).argmax(1)]
 
     def predict_proba(self, images: Images) -> np.ndarray:
-        """[count, classes] probabilities, in the order of `class_names`."""
+        """Returns [count, classes] probabilities, in the order of `class_names`."""
         logits = self._rows(self._logits, images)
         weights = np.exp(logits - logits.max(1, keepdims=True))
         return weights / weights.sum(1, keepdims=True)
 
     def features(self, images: Images) -> np.ndarray:
-        """[count, features], each row of unit length."""
+        """Returns [count, features] embeddings, each of unit length."""
         return self._rows(lambda pixels: self._embedder(pixels).features, images)
 
     def evaluate(
@@ -89,11 +89,12 @@ class Model:
 
 
 def load(workdir: str | os.PathLike[str], task: int | None = None) -> Model:
-    """Opens the snapshot of `task`, by default the last. It needs no training data."""
+    """Returns the model after `task`, by default the last one. It needs no training data."""
     return Model(Workdir(workdir).snapshot(task))
 
 
 def evaluation(model: Model, scores: Scores, scored_on: str) -> dict[str, Any]:
+    """Returns the scores in the form that `eval --format=json` prints."""
     per_class = zip(model.class_names, scores.per_class, strict=True)
     return {
         "task": model.task,

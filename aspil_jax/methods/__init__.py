@@ -1,4 +1,4 @@
-"""ASPIL and the baselines, each declared as stages for the one engine. This is the registry."""
+"""The registry of methods: ASPIL and the baselines, each declared as a list of stages."""
 
 from ml_collections import ConfigDict
 

@@ -10,7 +10,7 @@ from aspil_jax.models.channels import Tree
 
 
 def project(gradient: Tree, reference: Tree) -> Tree:
-    """g - (g·r / r·r) r where g·r < 0, else g."""
+    """Returns the gradient g without its conflict with r: g - (g·r / r·r) r if g·r < 0, else g."""
     conflict = jnp.minimum(optax.tree.vdot(gradient, reference), 0.0)
     length = jnp.maximum(optax.tree.vdot(reference, reference), 1e-20)
     return optax.tree.add_scale(gradient, -conflict / length, reference)

@@ -20,26 +20,26 @@ from aspil_jax.training.terms import (
 
 @with_fields(RATE_AND_HEAD, reads_memory_size=False)
 def finetune(config: ConfigDict) -> Method:
-    """The lower bound: cross-entropy on the new images alone."""
+    """Declares the lower bound, which minimises cross-entropy on the new images alone."""
     method = one_stage(config, config.finetune.rate, config.finetune.head)
     return dataclasses.replace(method, memory_size=None)
 
 
 @with_fields(RATE_AND_HEAD)
 def replay(config: ConfigDict) -> Method:
-    """Cross-entropy on the new images and the exemplars, shuffled together."""
+    """Declares replay: cross-entropy on the new images and the exemplars, shuffled together."""
     return one_stage(config, config.replay.rate, config.replay.head)
 
 
 @with_fields(RATE_AND_HEAD)
 def er(config: ConfigDict) -> Method:
-    """Chaudhry et al., 2019: cross-entropy on batches that are half exemplars."""
+    """Declares ER (Chaudhry et al., 2019): cross-entropy on batches that are half exemplars."""
     return one_stage(config, config.er.rate, config.er.head, half_exemplars=True)
 
 
 @with_fields(RATE_AND_HEAD | {"kd_weight": positive(1.0)}, reads_memory_size=False)
 def lwf(config: ConfigDict) -> Method:
-    """Li and Hoiem, 2016: no memory; the old classes' outputs on new images are distilled."""
+    """Declares LwF (Li and Hoiem, 2016): no memory, and old outputs distilled on new images."""
     own = config.lwf
     terms = (CrossEntropy(new_classes_only=True), Distillation(own.kd_weight))
     method = one_stage(config, own.rate, own.head, terms, scope=Scope.ALL_BUT_OLD_CLASSES)
@@ -48,7 +48,7 @@ def lwf(config: ConfigDict) -> Method:
 
 @with_fields(RATE_AND_HEAD | {"kd_weight": positive(1.0)})
 def adjusted_kd(config: ConfigDict) -> Method:
-    """Distillation, and cross-entropy with logit adjustment (Menon et al., 2021)."""
+    """Declares distillation plus cross-entropy with logit adjustment (Menon et al., 2021)."""
     own = config.adjusted_kd
     terms = (CrossEntropy(adjusted=True), Distillation(own.kd_weight))
     return one_stage(config, own.rate, own.head, terms)
@@ -56,7 +56,7 @@ def adjusted_kd(config: ConfigDict) -> Method:
 
 @with_fields(RATE_AND_HEAD)
 def icarl(config: ConfigDict) -> Method:
-    """Rebuffi et al., 2017: sigmoid outputs, distillation, and the nearest mean of exemplars."""
+    """Declares iCaRL (Rebuffi et al., 2017): sigmoid outputs, distillation and nearest means."""
     terms = (SigmoidCrossEntropy(), SigmoidDistillation())
     method = one_stage(config, config.icarl.rate, config.icarl.head, terms, terms[:1])
     return dataclasses.replace(method, nearest_mean=True)
@@ -64,7 +64,7 @@ def icarl(config: ConfigDict) -> Method:
 
 @with_fields(RATE_AND_HEAD, reads_memory_size=False)
 def joint(config: ConfigDict) -> Method:
-    """The upper bound: after each task, a fresh network learns every image seen so far."""
+    """Declares the upper bound: at each task, a fresh network learns every image seen so far."""
     method = one_stage(config, config.joint.rate, config.joint.head, from_scratch=True)
     return dataclasses.replace(
         method, first_task=method.later_tasks, memory_size=None, keeps_all_data=True

@@ -19,7 +19,10 @@ _SCALE_BOUNDS = (0.1, 10.0)  # a few images may be separable, and then have no b
 
 
 def for_training(labels: np.ndarray, exemplars: int) -> np.ndarray:
-    """False for the same number of first images in each class, which fit the correction."""
+    """Returns True for the images to train on, and False for those that fit the correction.
+
+    Every class holds out the same number of its first images.
+    """
     if not exemplars:
         return np.ones(len(labels), bool)
     stored = np.unique(labels[:exemplars], return_counts=True)[1].min()
@@ -28,7 +31,7 @@ def for_training(labels: np.ndarray, exemplars: int) -> np.ndarray:
 
 
 def fit_correction(logits: np.ndarray, labels: np.ndarray, old: int) -> np.ndarray:
-    """The α and β for which α * logit + β, on the classes from `old`, has least cross-entropy."""
+    """Returns the α and β for which α * logit + β on the new classes has least cross-entropy."""
     from scipy import optimize, special  # slow to import, and only this method needs them
 
     is_new = np.arange(logits.shape[1]) >= old
@@ -43,7 +46,7 @@ def fit_correction(logits: np.ndarray, labels: np.ndarray, old: int) -> np.ndarr
 
 
 def corrected(outcome: Outcome) -> Tree:
-    """Folds the correction into the head, so that inference needs no further layer."""
+    """Returns the variables with the correction folded into the head, so no layer is added."""
     images, old, seen = outcome.training_set, outcome.old_classes, outcome.seen_classes
     held_out = images.take(~for_training(images.labels, outcome.exemplars))
     if not len(held_out.labels):

@@ -18,7 +18,7 @@ from aspil_jax.training.stage import Stage
 from aspil_jax.training.terms import CrossEntropy, Forward, Term
 
 _TEMPERATURE = 2.0
-_BALANCED_RATE = 0.1  # of the first stage's
+_BALANCED_RATE = 0.1  # as a share of the first stage's rate
 
 
 def _log_softmax_by_task(logits: jax.Array, task_starts: jax.Array) -> jax.Array:
@@ -48,7 +48,7 @@ class TaskDistillation(Term):
 
 
 def balanced(labels: np.ndarray, exemplars: int) -> np.ndarray:
-    """No class has more images than the largest one in the memory."""
+    """Returns a mask that caps every class at the size of the largest class in the memory."""
     most = np.bincount(labels[:exemplars]).max() if exemplars else len(labels)
     return places_in_class(labels) < most
 

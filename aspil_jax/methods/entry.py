@@ -21,8 +21,8 @@ class MethodEntry(NamedTuple):
 
 
 def with_fields(fields: Mapping[str, Field], **reads: bool) -> Callable[[Declare], MethodEntry]:
-    """Decorates a built-in method's function, whose name is the method's.
+    """Returns a decorator that pairs a built-in method's function with its config fields.
 
-    `reads` are the switches of `MethodSection`.
+    The function's name is the method's. `reads` sets the switches of `MethodSection`.
     """
     return lambda declare: MethodEntry(declare, MethodSection(fields, **reads))

@@ -23,12 +23,12 @@ from aspil_jax.training.stage import Outcome, Scope
 from aspil_jax.training.terms import CrossEntropy, Forward, Term
 
 _IMAGES_PER_DRAW = 32
-_STIFFEST = 0.5  # of rate * weight * Fisher; SGD with Nesterov momentum 0.9 diverges from 1.36
+_STIFFEST = 0.5  # caps rate * weight * Fisher; SGD with Nesterov momentum 0.9 diverges from 1.36
 
 
 @dataclasses.dataclass(frozen=True)
 class Consolidation(Term):
-    """Half the sum of F * (θ - θ*)² over the backbone."""
+    """EWC's penalty: half the sum of F * (θ - θ*)² over the backbone."""
 
     name = "consolidation"
     reads_teacher = True
@@ -43,7 +43,7 @@ class Consolidation(Term):
 
 
 def fisher_draw(logits_of: Callable[[Tree], jax.Array], params: Tree, signs: jax.Array) -> Tree:
-    """An unbiased draw of the Fisher diagonal, summed over a batch, from one backward pass.
+    """Returns an unbiased sample of a batch's summed Fisher diagonal, from one backward pass.
 
     With random `signs`, each image's cotangent has mean 0 and the softmax's covariance
     diag(p) - ppᵀ. So the products between images cancel, and no per-image gradient is needed.
@@ -73,7 +73,7 @@ def _with_batch(
 
 
 def summed_fisher(outcome: Outcome) -> Tree:
-    """The earlier tasks' Fisher diagonal plus this task's."""
+    """Returns this task's Fisher diagonal, added to that of the earlier tasks."""
     images, variables = outcome.training_set.images, jax.device_put(outcome.variables)
     classes = outcome.old_classes, outcome.seen_classes
     total = jax.tree.map(np.zeros_like, outcome.variables["params"]["backbone"])

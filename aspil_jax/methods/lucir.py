@@ -17,7 +17,7 @@ from aspil_jax.training.stage import Scope
 from aspil_jax.training.terms import Classes, CrossEntropy, Forward, Term
 
 _MARGIN = 0.5
-_RIVALS = 2  # K
+_RIVALS = 2  # the paper's K: how many new classes each old sample is ranked against
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A method, as data."""
+"""The `Method` record, and helpers for declaring one."""
 
 import dataclasses
 from collections.abc import Callable
@@ -19,6 +19,8 @@ SHARED_BY_CLASS_COUNT = (CrossEntropy(times=new_share), Distillation(times=old_s
 
 @dataclasses.dataclass(frozen=True)
 class Method:
+    """A way to learn incrementally: a network, the stages of each task, and a memory."""
+
     architecture: Architecture
     first_task: tuple[Stage, ...]
     later_tasks: tuple[Stage, ...]
@@ -46,7 +48,7 @@ class Method:
 
 
 def plain_architecture(config: ConfigDict, head: str) -> Architecture:
-    """The config's backbone, with no SLM or GBF."""
+    """Returns the config's backbone with the given head, and with no SLM or GBF."""
     require_choice("The method's head", head, HEADS)
     model = config.model
     return Architecture(
@@ -65,12 +67,12 @@ def scaled_epochs(config: ConfigDict, epochs: int) -> int:
 
 
 def epoch_budget(config: ConfigDict) -> int:
-    """Epochs a task that may update the backbone."""
+    """Returns how many epochs of each task may update the backbone."""
     return scaled_epochs(config, config.train.epochs)
 
 
 def share_of_budget(config: ConfigDict, share: float) -> int:
-    """At least one epoch, and if possible not all."""
+    """Returns `share` of the epoch budget: at least one epoch and, if possible, not all of them."""
     budget = epoch_budget(config)
     return max(1, min(round(budget * share), budget - 1))
 
@@ -83,9 +85,9 @@ def one_stage(
     first_terms: tuple[Term, ...] = (CrossEntropy(),),
     **options: Any,
 ) -> Method:
-    """A method with the config's memory, whose every task is one stage of the whole budget.
+    """Returns a method that trains each task in one stage, with the config's epochs and memory.
 
-    The first task has `first_terms`. Later ones have `terms`, and `options` for their `Stage`.
+    The first task uses `first_terms`. Later ones use `terms`, and pass `options` to their `Stage`.
     """
     first = Stage("train", epoch_budget(config), rate, first_terms)
     later = dataclasses.replace(first, terms=terms, **options)

@@ -18,7 +18,7 @@ from aspil_jax.training.terms import Forward, Term
 
 @dataclasses.dataclass(frozen=True)
 class SupervisedContrast(Term):
-    """Each sample's mean cross-entropy at picking, among all others, one of its own class."""
+    """The mean cross-entropy of picking a sample of the same class from the rest of the batch."""
 
     name = "supervised_contrast"
     temperature: float = 0.07

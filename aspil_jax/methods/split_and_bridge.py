@@ -22,9 +22,10 @@ from aspil_jax.training.terms import Classes, CrossEntropy, Distillation, Forwar
 
 
 def _crossing(declared: Declaration, layout: Tree, classes: Classes) -> jax.Array | None:
-    """[inputs, outputs]: True for a weight between the two parts. None for a shared variable.
+    """Returns an [inputs, outputs] mask of the weights that join the old and the new part.
 
-    The first channels of each layer are the old classes', in proportion to their number.
+    It returns None for a variable that the parts share. Each layer's first channels go to the old
+    classes, in proportion to their number.
     """
     last_level = layout["head"]["kernel"].reads
     is_split = declared.by_class or (declared.writes or "").startswith(last_level)
@@ -57,13 +58,17 @@ class Sparsification(Term):
             squares = crossing * jnp.square(kernel).reshape(-1, inputs, outputs).mean(0)
             by_input, by_output = (jnp.sqrt(squares.sum(axis) + 1e-16).sum() for axis in (1, 0))
             lasso = by_input / (inputs * jnp.sqrt(used)) + by_output / (used * math.sqrt(inputs))
-            penalties.append(lasso * math.sqrt(kernel.size / outputs))  # over a first weight's size
+            penalties.append(
+                lasso * math.sqrt(kernel.size / outputs)
+            )  # relative to initial weights
         by_layer = jnp.stack(penalties)
         emphasis = jax.lax.stop_gradient(by_layer)  # the layer that is least split counts most
         return (emphasis * by_layer).sum() / emphasis.sum()
 
 
 def disconnected(params: Tree, layout: Tree, classes: Classes) -> Tree:
+    """Returns `params` with every weight between the old and the new part set to zero."""
+
     def cut(value: jax.Array, declared: Declaration) -> jax.Array:
         crossing = _crossing(declared, layout, classes)
         return value if crossing is None else jnp.where(crossing, 0.0, value)

@@ -15,11 +15,15 @@ from aspil_jax.training.terms import Classes
 
 
 def positive_head(params: Tree, layout: Tree, classes: Classes) -> Tree:
-    """Features are positive too, so a longer weight vector then means a larger logit."""
+    """Clips the head's weights at zero.
+
+    No feature is negative either, so a longer weight vector then means a larger logit.
+    """
     return {**params, "head": {"kernel": jnp.maximum(params["head"]["kernel"], 0.0)}}
 
 
 def aligned(outcome: Outcome) -> Tree:
+    """Returns the variables with the new classes' weights scaled to the old ones' mean length."""
     old, seen = outcome.old_classes, outcome.seen_classes
     kernel = outcome.variables["params"]["head"]["kernel"].copy()
     lengths = np.linalg.norm(kernel, axis=0)

@@ -1,7 +1,7 @@
-"""How a variable declares its channel spaces, which is all that `regions` knows of a network.
+"""Declarations of the channel spaces that each variable reads and writes.
 
 A channel space is a set of channels that are old or free together. Layers that add into one
-residual stream write the same space.
+residual stream write the same space. `incremental/regions.py` knows nothing else of a network.
 """
 
 import dataclasses
@@ -22,19 +22,19 @@ class FeatureMap(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Declaration:
-    """One variable's spaces and first value, and its Flax initialiser.
+    """One variable's channel spaces and initial value. It also serves as the Flax initialiser.
 
-    An axis with no space is wholly old.
+    Every channel of an axis that has no space counts as old.
     """
 
     shape: tuple[int, ...]
     writes: str | None = None  # space of the last axis
     reads: str | None = None  # space of the axis before it
     is_gamma: bool = False  # a BatchNorm scale
-    ranked: bool = True  # such a scale takes the L1 penalty, and counts in its channel's rank
+    ranked: bool = True  # this scale takes the L1 penalty, and counts in its channel's rank
     fades: bool = False  # its free channels' entries must reach zero before the cut
     by_class: bool = False  # the last axis is the head's classes
-    mean: float = 0.0  # the first value is drawn from a normal distribution
+    mean: float = 0.0  # the initial value is drawn from a normal distribution
     deviation: float = 0.0
 
     @property
@@ -67,7 +67,7 @@ class _Declared(struct.PyTreeNode, nn.meta.AxisMetadata[jax.Array]):
 
 
 def declarations(variables: Tree) -> Tree:
-    """The `Declaration` of each variable that `Module.init` returned, in the same tree shape."""
+    """Returns the `Declaration` of each variable from `Module.init`, in a matching tree."""
     return jax.tree.map(
         lambda box: box.declaration, variables, is_leaf=lambda node: isinstance(node, _Declared)
     )

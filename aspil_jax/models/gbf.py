@@ -10,37 +10,38 @@ import jax.numpy as jnp
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.layers import BatchNorm, Conv, ConvNorm, Mode
 
-FUSION_NORMS = "fusion_norms"  # a collection: each image's norms of what G admits and of the result
+# A Flax collection: for each image, the norms of the other levels' gated sum and of the fused map.
+FUSION_NORMS = "fusion_norms"
 
 _FUSED_LEVELS = 3
 _FIRST_GATE = 1.0  # before tanh: with γ and the gate both at zero, neither would get a gradient
 
 
 class FusionStart(NamedTuple):
-    """How the paths from the other levels start, and what may push them shut."""
+    """The initial values and penalties of the paths that bring in the other levels."""
 
     gamma: float
     ranked: bool  # their γ takes the L1 penalty, like the backbone's
-    gate_origin: float  # a gate where its stored values are zero, to which weight decay pulls
-    selector_unit: float  # of the stored kernel of G
+    gate_origin: float  # a gate's value at zero weights, towards which weight decay pulls
+    selector_unit: float  # the factor on the stored kernel of G
 
 
 FUSION_STARTS = {
     "shut": FusionStart(0.0, ranked=True, gate_origin=0.0, selector_unit=1.0),
-    # No channel of y is negative, so in plain units a few steps on their sum saturate G for good.
+    # No channel of y is negative, so with a factor of 1 a few steps would saturate G for good.
     "open": FusionStart(0.5, ranked=False, gate_origin=_FIRST_GATE, selector_unit=1 / 16),
 }
 
 
 class AuxiliaryLevels(NamedTuple):
-    """What the auxiliary branch offers to the fusion."""
+    """The auxiliary branch's inputs to the fusion."""
 
     projected: Sequence[jax.Array]  # each level, at the size and width of the last map
-    weight: jax.Array  # a
+    weight: jax.Array  # the paper's fusion weight a
 
 
 def pooled_levels(levels: Sequence[FeatureMap]) -> list[FeatureMap]:
-    """Up to three levels before the last, each averaged down to the last one's size."""
+    """Returns up to three levels before the last, each average-pooled to the last one's size."""
     height, width = levels[-1].values.shape[1:3]
     return [
         FeatureMap(_shrink(_shrink(level.values, 1, height), 2, width), level.space)
@@ -57,11 +58,11 @@ def _shrink(x: jax.Array, axis: int, size: int) -> jax.Array:
 
 
 class GatedFusion(nn.Module):
-    """fused = y + G * y + (1 - G) * sum_i tanh(gate_i(x_i)) * x_i, then a residual 1x1 block.
+    """Computes fused = y + G * y + (1 - G) * sum_i tanh(gate_i(x_i)) * x_i.
 
     x_i = conv(concat((1 - a) * main_i, a * aux_i)) is computed as the sum of its two halves. The
     auxiliary half lives with the auxiliary branch, so the inference network does not hold it.
-    The last block starts as the identity.
+    A residual 1x1 block follows, which starts as the identity.
     """
 
     start: FusionStart = FUSION_STARTS["shut"]

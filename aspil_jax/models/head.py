@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from aspil_jax.models.channels import Declaration
 
-PROJECTION = "projection"  # the name of the head that names no class
+PROJECTION = "projection"  # the head that gives an embedding, and no class logits
 
 _FIRST_SCALE = 10.0
 _PROJECTED_FEATURES = 128
@@ -35,7 +35,7 @@ def l2_normalise(x: jax.Array, axis: int = -1) -> jax.Array:
 
 
 class Head(nn.Module):
-    """One dense layer."""
+    """One dense layer from [batch, features] to [batch, capacity] logits."""
 
     capacity: int
     kind: HeadKind

@@ -18,23 +18,23 @@ _EPSILON = 1e-5
 
 @dataclasses.dataclass(frozen=True)
 class Mode:
-    """Which statistics BatchNorm uses in one forward pass, and the type of its output."""
+    """The settings of one forward pass: which statistics BatchNorm uses, and its output type."""
 
-    train: bool = False  # the batch's, not the running ones
+    train: bool = False  # use the batch's statistics, not the running ones
     axis_name: str | None = None  # the device axis that shares the batch
-    frozen: Mapping[str, jax.Array] | None = None  # by space: channels that keep the running ones
+    frozen: Mapping[str, jax.Array] | None = None  # by space: True to use running statistics
     precision: str = "float32"  # variables, statistics, masks and logits are float32 regardless
 
 
 class Conv(nn.Module):
-    """Computes in the type of its input."""
+    """A convolution that declares its channel spaces, and computes in the type of its input."""
 
     features: int
     space: str | None
     size: int = 1
     stride: int = 1
     from_zero: bool = False  # else the kernel starts from He's fan-out rule
-    bias: float | None = None  # its first value, if there is one
+    bias: float | None = None  # the bias's initial value; None for no bias
     fades: bool = False  # set where no BatchNorm follows to silence a free channel
 
     @nn.compact
@@ -52,7 +52,7 @@ class Conv(nn.Module):
 
 
 class BatchNorm(nn.Module):
-    """Equation 1, synchronised over devices, with statistics that freeze channel by channel."""
+    """BatchNorm (equation 1), synchronised over devices. Each channel's statistics can freeze."""
 
     first_gamma: float = 1.0
     ranked: bool = True
@@ -90,7 +90,7 @@ def _batch_statistics(x: jax.Array, axis_name: str | None) -> tuple[jax.Array, j
 
 
 class LayerNorm(nn.Module):
-    """Over channels that belong to no space."""
+    """LayerNorm, for channels that belong to no channel space."""
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:

@@ -61,6 +61,7 @@ class Architecture:
 
     @property
     def names_classes(self) -> bool:
+        """Whether the head gives class logits, which a projection head does not."""
         return self.head != PROJECTION
 
 
@@ -95,7 +96,7 @@ def _classify(architecture: Architecture, last: FeatureMap) -> Output:
 
 
 class Network(nn.Module):
-    """Backbone, fusion and head, on RGB images with values from 0 to 255."""
+    """The backbone, fusion and head, for [batch, height, width, 3] RGB values from 0 to 255."""
 
     architecture: Architecture
 

@@ -10,17 +10,17 @@ import jax.numpy as jnp
 from aspil_jax.models.channels import Declaration, FeatureMap
 from aspil_jax.models.layers import Conv, LayerNorm
 
-CLOSED_SHARE = "closed_share"  # a collection: by space, [batch, channels] closed shares
-MASKS = "masks"  # another: by space, the masks themselves
+CLOSED_SHARE = "closed_share"  # a Flax collection: by space, [batch, channels] closed shares
+MASKS = "masks"  # a Flax collection: by space, the masks themselves
 
 _SLOPE = 50.0
 _BOTTLENECK_RATIO = 4
 _NARROWEST_BOTTLENECK = 4  # LayerNorm over fewer channels leaves little but their signs
-_GAIN = 4.0  # of the mask's logit for each unit of a stored value; it undoes the sigmoid's slope
+_GAIN = 4.0  # the mask's logit moves this much per stored unit; it undoes the sigmoid's slope
 
 
 class MaskStart(NamedTuple):
-    """Where Th starts, and the units in which F1 and Th are stored and so trained."""
+    """The initial threshold Th, and the units in which F1 and Th are stored and so trained."""
 
     threshold: float
     threshold_origin: float = 0.0  # Th where the stored value is zero, to which weight decay pulls
@@ -29,13 +29,13 @@ class MaskStart(NamedTuple):
 
     @property
     def mask(self) -> float:
-        """The mask's first value everywhere, as F1 starts at zero."""
+        """The mask's initial value, which is the same everywhere because F1 starts at zero."""
         return 1 / (1 + math.exp(-_SLOPE * (0.5 - self.threshold)))
 
 
 MASK_STARTS = {
     "saturated": MaskStart(0.4),  # a mask of 0.993, which has almost no gradient
-    # A mask of 0.73. In plain units, the slope of 50 would let one step saturate it for good.
+    # A mask of 0.73. With units of 1, the slope of 50 would let one step saturate it for good.
     "responsive": MaskStart(0.48, 0.5, _GAIN / _SLOPE, 4 * _GAIN / _SLOPE),
 }
 
@@ -57,7 +57,7 @@ class GlobalContext(nn.Module):
 
 
 class SelfLearningMask(nn.Module):
-    """mask = sigmoid(50 * (sigmoid(F1(GC(x))) - Th)), for the caller to multiply into F2(x)."""
+    """Computes mask = sigmoid(50 * (sigmoid(F1(GC(x))) - Th)), by which to multiply F2(x)."""
 
     features: int
     space: str

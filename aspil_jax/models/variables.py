@@ -12,7 +12,7 @@ from aspil_jax.models.layers import Mode
 
 @functools.cache
 def channel_layout(module: nn.Module) -> Tree:
-    """The `Declaration` of each variable."""
+    """Returns the `Declaration` of each of the module's variables, in a tree of the same shape."""
     any_image = np.zeros((1, 8, 8, 3), np.uint8)  # no variable depends on the image size
     collections = ["params", "batch_stats"]
     return declarations(
@@ -23,7 +23,10 @@ def channel_layout(module: nn.Module) -> Tree:
 
 
 def fresh_variables(module: nn.Module, key: jax.Array) -> Tree:
-    """First values, drawn by NumPy: compiling `module.init` takes as long as a training step's."""
+    """Returns initial variables, drawn by NumPy.
+
+    `module.init` would take as long to compile as a training step does.
+    """
     generator = np.random.default_rng(np.asarray(jax.random.key_data(key)))
 
     def draw(declared: Declaration) -> np.ndarray:
@@ -34,7 +37,10 @@ def fresh_variables(module: nn.Module, key: jax.Array) -> Tree:
 
 
 def with_fresh_classes(variables: Tree, fresh: Tree, layout: Tree, first_class: int) -> Tree:
-    """Takes the head's rows from `fresh`, for `first_class` and all after it, however many."""
+    """Returns `variables`, with the head's rows from `first_class` on taken from `fresh`.
+
+    `fresh` may have room for more classes, and the head then grows.
+    """
 
     def renew(kept: np.ndarray, new: np.ndarray, declared: Declaration) -> np.ndarray:
         if not declared.by_class:
@@ -50,7 +56,7 @@ def with_head(variables: Tree, **arrays: np.ndarray) -> Tree:
 
 
 def head_leaves(params: Tree) -> Tree:
-    """True for each array of the head, False for every other."""
+    """Returns a tree like `params` that is True for the head's arrays and False for the others."""
     return jax.tree.map_with_path(lambda path, _: path[0].key == "head", params)
 
 

@@ -33,7 +33,11 @@ def write_report(
     lead: Table | None = None,
     varied: Collection[str] = (),
 ) -> None:
-    """`task` chooses the snapshots to look into. A sweep gives its table and the fields it sets."""
+    """Writes the page, figures and tables of `groups` into `out`.
+
+    `task` chooses the snapshots to inspect. A sweep gives its own table as `lead`, and the fields
+    that it sets on purpose as `varied`.
+    """
     runtime.tune_process()
     warnings = warnings_about(groups, varied)
     tables = [summaries.summary(groups), summaries.by_task(groups), summaries.cost(groups)]
@@ -81,5 +85,5 @@ def _files(sections: Sequence[Section]) -> Iterator[tuple[str, bytes]]:
             yield f"figures/{section.prefix}{picture.name}.png", picture.png
         for table in (*section.tables, *section.folded_tables):
             for suffix, form in FILE_FORMS.items():
-                encoding = "utf-8-sig" if suffix == "csv" else "utf-8"  # Excel needs the mark
+                encoding = "utf-8-sig" if suffix == "csv" else "utf-8"  # Excel needs the BOM
                 yield f"tables/{section.prefix}{table.name}.{suffix}", form(table).encode(encoding)

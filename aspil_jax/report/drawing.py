@@ -21,7 +21,7 @@ class Picture(NamedTuple):
     name: str  # of its file
     caption: str
     png: bytes
-    svg: bytes  # for the page: the browser sets its text, in any script
+    svg: bytes  # for the page, where the browser can draw its text in any alphabet
 
     @classmethod
     def of(cls, figure: Figure, name: str, caption: str) -> "Picture":
@@ -33,7 +33,7 @@ class Picture(NamedTuple):
 
 @contextlib.contextmanager
 def plain_text() -> Iterator[None]:
-    """Inside it, a name with two dollar signs is not a formula."""
+    """Sets the report's matplotlib style, in which a name with two dollar signs is no formula."""
     style = matplotlib.rc_context()
     with style, warnings.catch_warnings():
         matplotlib.rcdefaults()
@@ -49,6 +49,7 @@ def canvas(width: float, height: float) -> Figure:
 
 
 def label(name: str) -> str:
+    """Returns `name` as a figure can show it: printable, and shortened if it is long."""
     text, half = printable(name), _LONGEST_LABEL // 2
     text = text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
-    return f" {text}" if text.startswith("_") else text  # a legend would leave that out
+    return f" {text}" if text.startswith("_") else text  # legends skip labels that start so

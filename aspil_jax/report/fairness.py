@@ -31,7 +31,10 @@ _CLASSES_SHOWN = 3
 
 
 def warnings_about(groups: Sequence[Group], intended: Collection[str] = ()) -> list[str]:
-    """`intended` names the fields whose effect the runs are there to show."""
+    """Returns a warning for each unfinished group, and each condition in which the groups differ.
+
+    `intended` names the fields whose effect the runs are meant to show, which get no warning.
+    """
     warnings = []
     for group in groups:
         done, planned = len(group.classes), len(group.first.settings["data.task_sizes"])
@@ -48,7 +51,7 @@ def warnings_about(groups: Sequence[Group], intended: Collection[str] = ()) -> l
 
 
 def _conditions(groups: Sequence[Group]) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
-    """Each condition's name, what tells it, and that thing's value in each group that has one."""
+    """Yields each condition, the thing that shows it, and that thing's value by group name."""
     runs = {group.name: group.first for group in groups}
     for condition, fields in _CONDITIONS.items():
         for field in fields:

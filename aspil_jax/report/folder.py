@@ -10,7 +10,7 @@ from aspil_jax.system.atomic import replacing
 
 PAGE = "report.html"
 
-_LEDGER = ".aspil-report"  # the names of the files that a report has written here
+_LEDGER = ".aspil-report"  # lists the files that a report has written here
 _OWN_NAME = re.compile(rf"{re.escape(PAGE)}|(figures|tables)/[\w-]+\.\w+")
 
 

@@ -1,4 +1,4 @@
-"""What a saved network does with the images that its workdir keeps. It needs no data set."""
+"""Inspects a saved network on the images that its workdir keeps, so it needs no data set."""
 
 import functools
 from collections.abc import Iterator
@@ -45,7 +45,11 @@ class Inspection:
 
     @functools.cached_property
     def confusion(self) -> np.ndarray | None:
-        """Of the whole test set; of the kept images if an older release saved the snapshot."""
+        """The confusion matrix of the whole test set.
+
+        A snapshot from an older release has none. The held-out images then stand in for the test
+        set, and without them the result is None.
+        """
         if self.snapshot.confusion is not None or self.images_are == "exemplars":
             return self.snapshot.confusion
         features, logits, *_ = self.embedding
@@ -54,12 +58,12 @@ class Inspection:
         return metrics.confusion(predicted, self.images.labels, classes)
 
     def principal_components(self) -> np.ndarray:
-        """[images, 2]"""
+        """Returns the features' first two principal components, as [images, 2]."""
         centred = self.embedding.features - self.embedding.features.mean(0)
         return centred @ np.linalg.svd(centred, full_matrices=False).Vh[:2].T
 
     def masks_by_task(self) -> dict[int, dict[str, np.ndarray]]:
-        """For each SLM level, [height, width, live channels] means over a task's images."""
+        """Returns, by task and SLM level, the [height, width, live channels] mean of the masks."""
         architecture, variables = self.snapshot.architecture, self.snapshot.variables
         live, masks = regions.live_channels(variables, self._layout), {}
         for task, images in self._images_by_task():
@@ -75,7 +79,7 @@ class Inspection:
                 yield task, images
 
     def gammas(self) -> tuple[np.ndarray, np.ndarray]:
-        """Every |γ|, and whether its channel is old."""
+        """Returns every ranked |γ|, and whether each one's channel is old."""
         by_space = regions.gammas_by_space(
             self.snapshot.variables["params"], self._layout["params"]
         )

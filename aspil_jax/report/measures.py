@@ -1,4 +1,4 @@
-"""The figures that a table or a chart may take from a run's results."""
+"""The numbers that a table or a chart may take from a run's results."""
 
 from collections.abc import Callable
 

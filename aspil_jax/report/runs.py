@@ -54,7 +54,7 @@ class Run:
 
     @functools.cached_property
     def images(self) -> int | None:
-        """A checksum of all that it was trained and scored on, if a snapshot can tell."""
+        """A checksum of the run's training and test images, or None if no snapshot has it."""
         try:
             held_out_set = self.folder.snapshot().held_out_set
         except InputError:
@@ -62,6 +62,7 @@ class Run:
         return zlib.crc32(np.sort(held_out_set.digests).data) if held_out_set else None
 
     def repeats(self, other: "Run") -> bool:
+        """Returns whether `other` is the same experiment with another seed."""
         return (
             self.seed != other.seed
             and self.settings == other.settings
@@ -83,16 +84,16 @@ class Group:
 
     @property
     def classes(self) -> np.ndarray:
-        """How many it knew after each task."""
+        """The number of classes known after each task."""
         return np.cumsum(self.first.results["task_sizes"])
 
     def values(self, measure: Callable[[Results], Any]) -> np.ma.MaskedArray:
-        """One row for each seed, masked where there was nothing to score."""
+        """Returns `measure` of each run, a row for each seed, masked where nothing was scored."""
         return np.ma.masked_invalid(np.array([measure(run.results) for run in self.runs], float))
 
 
 def find_groups(paths: Iterable[Path]) -> list[Group]:
-    """Each path is a workdir, or a folder with workdirs anywhere under it."""
+    """Returns the runs under `paths`, grouped. Each path is a workdir or has some below it."""
     found: dict[Path, Path] = {}
     for path in paths:
         if not (inside := list(_workdirs(path))):
@@ -126,12 +127,12 @@ def _relative(run: Run, root: Path) -> str:
 
 
 def _without_seed(workdir: Path) -> Path:
-    """A folder such as `seed-0` is named for the one that holds it."""
+    """Returns the parent of a folder such as `seed-0`, and any other folder unchanged."""
     return workdir.parent if re.fullmatch(r"seed-\d+", workdir.name) else workdir
 
 
 def _shared_name(runs: Sequence[Run], root: Path) -> str:
-    """The whole words that the folders' names start with, without the seed."""
+    """Returns the whole words that all the runs' folder names start with, without the seed."""
     paths = {_without_seed(run.folder.path).relative_to(root).as_posix() for run in runs}
     if len(paths) == 1:
         return paths.pop()

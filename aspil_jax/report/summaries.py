@@ -48,7 +48,7 @@ def cost(groups: Sequence[Group]) -> Table:
 
 
 def differing_settings(groups: Sequence[Group]) -> Table:
-    """Each field whose value is not the commonest one among the runs that read it."""
+    """Returns a table of the fields whose value is not the commonest among runs that read them."""
     rows = []
     for group in groups:
         for field, value in group.first.settings.items():

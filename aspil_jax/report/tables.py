@@ -1,4 +1,4 @@
-"""A table, and its forms. In each of them a name stays text."""
+"""A table, as text, Markdown, CSV, LaTeX or HTML. Each form escapes the names in it."""
 
 import csv
 import html
@@ -27,8 +27,10 @@ _LATEX_MARKS = {
 
 
 class Spread(NamedTuple):
+    """A mean over seeds, with its standard deviation."""
+
     mean: float
-    deviation: float | None = None  # the sample's, from two seeds on
+    deviation: float | None = None  # the sample deviation; None for a single seed
 
     @classmethod
     def of(cls, values: np.ma.MaskedArray) -> "Spread | None":
@@ -48,7 +50,7 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[Cell]]
 
     def shown(self, escape: Callable[[str], str], plus_minus: str = "±") -> list[list[str]]:
-        """The header and the rows, as text."""
+        """Returns the header and the rows as text, with `escape` applied to each string."""
 
         def show(cell: Cell) -> str:
             if isinstance(cell, Spread):
@@ -65,7 +67,7 @@ class Table(NamedTuple):
 
 
 def text_cell(text: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running the cell."""
+    """Returns `text` for a CSV cell, after an apostrophe if a spreadsheet would run it."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(_STARTS_A_FORMULA) else text
 
@@ -90,7 +92,7 @@ def as_markdown(table: Table) -> str:
 
 
 def as_csv(table: Table) -> str:
-    """A deviation has a column of its own, so that every figure is a number."""
+    """Returns the table as CSV. Deviations get their own columns, so every figure is a number."""
     header: list[str] = []
     cells: list[list[object]] = []
     for heading, column in zip(table.header, zip(*table.rows, strict=True), strict=True):

@@ -23,7 +23,7 @@ Command = Literal["train", "learn"]
 
 @dataclasses.dataclass(frozen=True)
 class TaskSnapshot:
-    """All that is known after a task: enough to predict, and to learn the next one."""
+    """Everything saved after a task, which is enough to predict and to learn the next task."""
 
     architecture: Architecture
     variables: Tree
@@ -60,10 +60,10 @@ class TaskLog:
 
 @dataclasses.dataclass(frozen=True)
 class RollingSnapshot:
-    """A stage under way."""
+    """The state of an unfinished stage, from which training can resume."""
 
     task: int
-    stage: int  # its place in the task's list
+    stage: int  # its index among the task's stages
     log: TaskLog
     arrays: dict[str, np.ndarray]  # the `TrainState`, by path
 
@@ -166,7 +166,7 @@ class Checkpoints:
         self._rolling.save(max(self._rolling.numbers(), default=0) + 1, snapshot.arrays, record)
 
     def load_rolling(self, task: int) -> RollingSnapshot | None:
-        """The rolling snapshot, if there is one and it lies inside `task`."""
+        """Returns the rolling snapshot if there is one from `task`, and otherwise None."""
         if not (numbers := self._rolling.numbers()):
             return None
         arrays, record = self._rolling.load(numbers[-1])
@@ -177,7 +177,10 @@ class Checkpoints:
         return RollingSnapshot(task, record["stage"], log, arrays)
 
     def claim_rolling(self, task: int, fingerprint: str) -> None:
-        """Discards the rolling snapshot, unless work with the same fingerprint left it."""
+        """Claims the rolling snapshot for a `learn` call, and discards one left by another call.
+
+        Two calls are the same if they have the same task and fingerprint.
+        """
         claim = self._rolling.folder / f"claim-{task}-{fingerprint}"
         if not claim.exists():
             self.discard_rolling()
@@ -185,6 +188,7 @@ class Checkpoints:
             claim.touch()
 
     def is_claimed(self, task: int) -> bool:
+        """Returns whether a `learn` call began `task` and did not finish it."""
         return any(self._rolling.folder.glob(f"claim-{task}-*"))
 
     def discard_rolling(self) -> None:

@@ -55,7 +55,7 @@ class SnapshotStore:
             ) from error
 
     def load(self, number: int) -> tuple[Any, Record]:
-        """Reads that snapshot's folder alone, so a writer may be at work beside it."""
+        """Returns a snapshot's arrays and record. It is safe while another one is being written."""
         path, handlers = self.folder / str(number), _handlers()
         try:
             record = handlers["record"].restore(epath.Path(path / "record"))
@@ -76,7 +76,7 @@ class SnapshotStore:
 
 
 def _alone() -> ocp.options.MultiprocessingOptions:
-    """Waits for no other process."""
+    """Returns orbax options under which this process waits for no other."""
     index = jax.process_index()
     return ocp.options.MultiprocessingOptions(primary_host=index, active_processes={index})
 
@@ -89,7 +89,7 @@ def _handlers() -> dict[str, Any]:
 
 
 def _checksum(arrays: Any, record: Record) -> int:
-    """Orbax itself loads an array whose bytes were changed on disk."""
+    """Returns a CRC of the record and arrays, since orbax does not notice bytes changed on disk."""
     checksum = zlib.crc32(json.dumps(record, sort_keys=True).encode())
     for leaf in jax.tree.leaves(arrays):
         checksum = zlib.crc32(np.ascontiguousarray(leaf).data, checksum)

@@ -1,4 +1,4 @@
-"""A run's folder: its config, its results, and its one writer."""
+"""A run's folder, with its config, its results, and the lock that admits one writer."""
 
 import contextlib
 import json
@@ -40,7 +40,7 @@ class Workdir:
             ) from error
 
     def require_safe_to_write(self) -> None:
-        """Refuses a folder in which any training would destroy or lose something."""
+        """Raises if any training in this folder would overwrite or lose something."""
         self.checkpoints.require_usable_path()
         if not self.checkpoints.finished_tasks():
             for name in (RESULTS_FILE, CURVE_FILE):
@@ -56,7 +56,7 @@ class Workdir:
         return {} if self.checkpoints.is_empty() else earlier_recipe(self.stored_config(), config)
 
     def require_fit_for(self, config: ConfigDict) -> None:
-        """Also refuses a folder that holds work done under another config."""
+        """Raises unless the folder is safe to write and holds no work from another config."""
         self.require_safe_to_write()
         if self.checkpoints.is_empty() and not (self.path / CONFIG_FILE).exists():
             return
@@ -68,7 +68,7 @@ class Workdir:
             )
 
     def require_model(self) -> list[int]:
-        """The tasks that have a snapshot, of which there must be one."""
+        """Returns the tasks that have a snapshot, and raises if there are none."""
         finished = self.checkpoints.finished_tasks()
         if not finished:
             problem = "holds no finished task" if self.path.is_dir() else "is not a folder"
@@ -76,7 +76,7 @@ class Workdir:
         return finished
 
     def snapshot(self, task: int | None = None) -> TaskSnapshot:
-        """The snapshot of `task`; by default, of the last finished one."""
+        """Returns the snapshot of `task`, or by default that of the last finished task."""
         finished = self.require_model()
         if task is not None and task not in finished:
             others = ", ".join(map(str, finished))

@@ -15,7 +15,7 @@ class Row(NamedTuple):
     changes: Mapping[str, object] | None  # to the protocol's config; None if we lack the method
     paper: Figures = ()
     protocol: Protocol = CIFAR
-    tasks: int | None = None  # only the protocol's first so many
+    tasks: int | None = None  # if set, only this many of the protocol's first tasks
 
 
 class Sweep(NamedTuple):
@@ -40,7 +40,7 @@ _OLD_AND_NEW = ("Average", "Last", "New classes", "Old classes")
 
 
 def _methods(protocol: Protocol, suffix: str = "", **paper: Figures) -> list[Row]:
-    """All our methods, a plugin's included, and any other that the paper's table has."""
+    """Returns a row for each of our methods, plugins included, and for the paper's other ones."""
     return [
         Row(
             name + suffix,

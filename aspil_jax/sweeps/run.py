@@ -36,7 +36,11 @@ class Job(NamedTuple):
 def plan_jobs(
     sweep: Sweep, size: str, seeds: Sequence[int], overrides: Mapping[str, str], root: Path
 ) -> list[Job]:
-    """Seed by seed, so that a sweep cut short has a figure for as many rows as it can."""
+    """Returns the sweep's jobs, after checking that each one can run in its workdir.
+
+    They are ordered seed by seed, so that a sweep cut short has a figure for as many rows as it
+    can.
+    """
     varied = {"seed", "method", *sweep.varied_fields}
     if len({row.protocol.name for row in sweep.rows}) > 1:
         varied.add("data.task_sizes")
@@ -52,7 +56,7 @@ def plan_jobs(
 
 
 def _at_the_revision_begun(jobs: Sequence[Job]) -> list[Job]:
-    """A method's new runs take the revision of its begun ones, so that rows and seeds compare."""
+    """Gives a method's new runs the recipe revision of its begun ones, so that they compare."""
     kept = [Workdir(job.workdir).kept_recipe(job.config) for job in jobs]
     begun = {job.config.method: own for job, own in zip(jobs, kept, strict=True) if own}
     revised = []
@@ -64,7 +68,7 @@ def _at_the_revision_begun(jobs: Sequence[Job]) -> list[Job]:
 
 
 def _job(row: Row, size: str, overrides: Mapping[str, str], root: Path) -> Job:
-    """The folder is named for what the row changes, so that sweeps share the runs that they can."""
+    """Returns a row's job. Its folder is named for the row's changes, so sweeps can share runs."""
     base = resolve(with_overrides(row.protocol.config(size), overrides))
     config = with_overrides(base, {name: str(value) for name, value in (row.changes or {}).items()})
     values = flatten(config)
@@ -88,7 +92,7 @@ class Ending(NamedTuple):
 
 
 def run_jobs(jobs: Sequence[Job], time_limit: float) -> Ending:
-    """A run that diverges does not keep the others from their turn."""
+    """Trains the unfinished jobs in turn until the time limit. If one diverges, the rest go on."""
     deadline, diverged = time.monotonic() + time_limit, []
     for number, job in enumerate(jobs, 1):
         if job.finished_run():
@@ -121,7 +125,7 @@ def finished_groups(jobs: Sequence[Job]) -> list[Group]:
 
 
 def title_of(sweep: Sweep, size: str, overrides: Mapping[str, str]) -> str:
-    """Names every change to the protocol, so that a changed run is not taken for the paper's."""
+    """Returns a title that names every override, so that no changed run passes for the paper's."""
     changes = [
         f"{name}={value}"
         for name, value in overrides.items()
@@ -136,6 +140,7 @@ def title_of(sweep: Sweep, size: str, overrides: Mapping[str, str]) -> str:
 def beside_the_paper(
     sweep: Sweep, title: str, groups: Sequence[Group], diverged: Sequence[Job]
 ) -> Table:
+    """Returns the sweep's table, with our figures and the paper's side by side."""
     ours, printed = {g.name: g for g in groups}, max(len(row.paper) for row in sweep.rows)
     rows: list[list[Cell]] = []
     for row in sweep.rows:

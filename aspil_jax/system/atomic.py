@@ -1,4 +1,4 @@
-"""Writing a file so that a reader, or a kill, never meets half of it."""
+"""Writes files atomically, so that neither a reader nor a killed run finds half of one."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def replacing(file: Path) -> Iterator[Path]:
-    """Yields a draft to write, which then takes the place of `file` in one move."""
+    """Yields a temporary path to write to, which then replaces `file` in one move."""
     draft = file.with_name(f".draft-{os.getpid()}-{file.name}")
     try:
         yield draft

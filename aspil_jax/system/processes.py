@@ -20,7 +20,7 @@ def is_first() -> bool:
 
 
 def on_all(action: Callable[[], Result]) -> Result:
-    """Each process's own result."""
+    """Runs `action` in every process, and returns this process's result."""
     if jax.process_count() == 1:
         return action()
     failure = None
@@ -36,14 +36,17 @@ def on_all(action: Callable[[], Result]) -> Result:
 
 
 def on_first(action: Callable[[], Result]) -> Result:
-    """The first process's result, in every process."""
+    """Runs `action` in the first process alone, and returns its result in every process."""
     if jax.process_count() == 1:
         return action()
     return _broadcast(on_all(lambda: action() if is_first() else None), source=0)
 
 
 def _broadcast(value: Any, source: int) -> Any:
-    """Pickled, which is as safe as the rest of a run: its processes already trust each other."""
+    """Returns the `value` of process `source` in every process.
+
+    It travels as a pickle, which adds no risk: the processes of a run already trust each other.
+    """
     is_source = jax.process_index() == source
     payload = pickle.dumps(value) if is_source else b""
     # Padded to a power of two, because each size compiles.

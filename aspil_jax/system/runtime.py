@@ -16,7 +16,10 @@ def cache_folder() -> Path:
 
 
 def keep_heap() -> None:
-    """Has its full effect only before JAX first computes, when its threads do not exist yet."""
+    """Stops glibc from handing XLA's scratch memory back to the system after each step.
+
+    It has its full effect only before JAX first computes, when JAX's threads do not exist yet.
+    """
     if platform.libc_ver()[0] == "glibc":
         # Keeps XLA's scratch buffer on the heap; else each step maps it and faults it in afresh.
         libc = ctypes.CDLL(None)
@@ -26,6 +29,7 @@ def keep_heap() -> None:
 
 
 def tune_process() -> None:
+    """Tunes the memory allocator, and turns on JAX's compilation cache where that is safe."""
     keep_heap()
     # GPU processes share out XLA's autotuning, so one that misses its cache would wait for ever on
     # one that hits. Only the user can tell that they all see one folder.
@@ -36,12 +40,12 @@ def tune_process() -> None:
 
 
 def fastest_precision() -> str:
-    """bfloat16 on a GPU that computes in it: NVIDIA's do from compute capability 8."""
+    """Returns "bfloat16" on an NVIDIA GPU of compute capability 8 or more, else "float32"."""
     device = jax.local_devices()[0]
     is_nvidia = device.platform == "gpu" and "cuda" in device.client.platform_version.lower()
     return "bfloat16" if is_nvidia and float(device.compute_capability) >= 8 else "float32"
 
 
 def fastest_steps_per_dispatch() -> int:
-    """One on a CPU, where a dispatch costs nothing beside a step and `lax.scan` slows it."""
+    """Returns 16, or 1 on a CPU, where a dispatch costs next to nothing and `lax.scan` is slow."""
     return 1 if jax.default_backend() == "cpu" else 16

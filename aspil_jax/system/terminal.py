@@ -1,4 +1,4 @@
-"""Users' text on its way to a terminal."""
+"""Formats text for a terminal, including names that come from users."""
 
 import sys
 import unicodedata
@@ -8,7 +8,7 @@ _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")  # controls, undecodable bytes and line 
 
 
 def printable(text: object) -> str:
-    """Spells out each character that would move the cursor or restyle the terminal."""
+    """Escapes each character that would move the cursor or restyle the terminal."""
     return "".join(
         ascii(character)[1:-1] if unicodedata.category(character) in _UNPRINTABLE else character
         for character in str(text)
@@ -20,7 +20,7 @@ def padded(text: str, width: int) -> str:
 
 
 def columns(text: str) -> int:
-    """How many cells `text` takes: two for a wide character, none for an accent."""
+    """Returns the width of `text` in a terminal: a wide character counts 2, and an accent 0."""
     spacing = [character for character in text if not unicodedata.combining(character)]
     return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in spacing)
 
@@ -30,9 +30,10 @@ def plural(count: int, one: str, many: str = "") -> str:
 
 
 def bulleted(lines: Iterable[object]) -> str:
-    """One indented line for each, to follow a message."""
+    """Returns each item on an indented line of its own, to append to a message."""
     return "".join(f"\n  {printable(line)}" for line in lines)
 
 
 def note(message: str) -> None:
+    """Prints a message to standard error, with control characters escaped."""
     print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)

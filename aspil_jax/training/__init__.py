@@ -1,1 +1,1 @@
-"""The engine: it runs any stage, and never sees a method's name."""
+"""The training step and loop. They run any stage, and never see a method's name."""

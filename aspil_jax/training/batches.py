@@ -1,4 +1,7 @@
-"""A task's training images, batched for each dispatch: on the devices, or streamed to them."""
+"""Batches of a task's training images, which are held on the devices or streamed to them.
+
+A dispatch is one call to the devices, and runs one or more training steps.
+"""
 
 import abc
 import collections
@@ -31,6 +34,8 @@ class Batches(NamedTuple):
 
 
 class TaskImages(abc.ABC):
+    """A task's training set, as a source of batches."""
+
     labels: np.ndarray
 
     @abc.abstractmethod
@@ -42,18 +47,21 @@ class TaskImages(abc.ABC):
         starts: Iterable[int],
         exemplars: int = 0,
     ) -> Iterator[Batches]:
-        """The batches of `length` steps from each of `starts`.
+        """Yields the batches of `length` consecutive steps, for each first step in `starts`.
 
-        If `exemplars` is not 0, that many images at the set's start fill half of each batch.
+        If `exemplars` is not 0, the set's first `exemplars` images fill half of each batch.
         """
 
     @abc.abstractmethod
     def only(self, kept: np.ndarray) -> "TaskImages":
-        """The same kind of set, with the images where `kept` is True."""
+        """Returns a set of the same kind that has only the images where `kept` is True."""
 
 
 def task_images(training_set: LabelledImages, capacity: int, stream: bool) -> TaskImages:
-    """`capacity` is the size of the run's largest training set."""
+    """Returns the set on the devices, or streamed if `stream` is set or it is too large for them.
+
+    `capacity` is the size of the run's largest training set.
+    """
     memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
     if stream or capacity * training_set.images[0].nbytes > _SHARE_OF_DEVICE_MEMORY * memory:
         return StreamedImages(training_set)
@@ -61,7 +69,7 @@ def task_images(training_set: LabelledImages, capacity: int, stream: bool) -> Ta
 
 
 class DeviceImages(TaskImages):
-    """Every device holds the whole set, padded to `capacity` so that all tasks have one shape."""
+    """A set that every device holds whole, padded to `capacity` so that tasks share a shape."""
 
     def __init__(self, training_set: LabelledImages, capacity: int) -> None:
         self.labels, self._training_set, self._capacity = (
@@ -108,7 +116,7 @@ def _compiled_gather(batch_size: int, length: int, alternates: bool) -> parallel
 
 
 class StreamedImages(TaskImages):
-    """The set stays on the host, where a thread gathers and sends batches ahead of their use."""
+    """A set that stays on the host, where a thread gathers and sends batches ahead of their use."""
 
     def __init__(self, training_set: LabelledImages) -> None:
         self.labels, self._training_set = training_set.labels, training_set

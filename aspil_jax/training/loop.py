@@ -26,15 +26,15 @@ from aspil_jax.training.terms import Classes
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """What every stage of one task trains on."""
+    """The images, classes and teacher that every stage of one task trains with."""
 
     number: int
     images: TaskImages
     old_classes: int
     seen_classes: int
     teacher: Tree | None  # the previous task's variables
-    pretrained: Weights | None = None  # laid over a fresh network
-    exemplars: int = 0  # they come first in `images`
+    pretrained: Weights | None = None  # replaces the initial weights of a fresh network
+    exemplars: int = 0  # how many of `images`, at its start, are exemplars
     task_sizes: Sequence[int] = ()  # this task's included
     notes: Tree = None
 
@@ -48,7 +48,7 @@ class Task:
 
 
 class Dispatch(NamedTuple):
-    """Steps that the devices have been given, and may still be working on."""
+    """Steps that have been sent to the devices, which may still be working on them."""
 
     steps: range
     state: TrainState  # after them, on the devices; the next dispatch consumes it
@@ -71,7 +71,7 @@ def _compiled_ranking(architecture: Architecture) -> parallel.Mapped:
 
 
 class StageRun:
-    """One stage of one task. Its randomness is all folded from `key` and the step."""
+    """Runs one stage of one task. All of its randomness comes from `key` and the step number."""
 
     def __init__(self, setup: Setup, stage: Stage, task: Task, key: jax.Array) -> None:
         self._setup, self.stage, self._task = setup, stage, task
@@ -96,7 +96,7 @@ class StageRun:
         )
 
     def first_state(self, variables: Tree, masks: regions.Regions) -> TrainState:
-        """The state before the first step, not yet replicated, from the previous stage's result."""
+        """Returns the state before the first step, on the host, from the prior stage's result."""
         setup, stage, step = self._setup, self.stage, jax.device_put(np.int32(0))
         network = Network(setup.architecture)
         if stage.from_scratch:
@@ -121,13 +121,13 @@ class StageRun:
         return TrainState(step, main, auxiliary, masks, own_teacher, average, costs)
 
     def trimmed(self, state: TrainState, steps_done: int) -> TrainState:
-        """Drops the auxiliary branch once the fusion weight has reached zero."""
+        """Returns `state`, without the auxiliary branch if the fusion weight has reached zero."""
         if steps_done >= schedules.auxiliary_steps(self.steps, self.stage.fusion):
             return state._replace(auxiliary=None)
         return state
 
     def run(self, state: TrainState) -> Iterator[Dispatch]:
-        """Dispatches the rest of the stage, from a `state` on the host."""
+        """Runs the rest of the stage from a `state` on the host, and yields each dispatch."""
         setup, ranking_step = self._setup, self._ranking_step
         spans = self._spans(int(state.step), ranking_step)
         dispatch = _compiled_steps(setup, self.stage)
@@ -151,7 +151,7 @@ class StageRun:
             yield Dispatch(steps, state, losses)
 
     def _spans(self, first: int, ranking_step: int | None) -> list[range]:
-        """Each dispatch's steps. None crosses the ranking or the auxiliary branch's end."""
+        """Returns each dispatch's steps. None crosses the ranking or the auxiliary branch's end."""
         stage = self.stage
         auxiliary_end = stage.auxiliary and schedules.auxiliary_steps(self.steps, stage.fusion)
         ends = {step for step in (ranking_step, auxiliary_end, self.steps) if step and step > first}
@@ -174,6 +174,6 @@ class StageRun:
 
 
 def _at_rest(variables: Tree, optimiser: Callable[[], optax.GradientTransformation]) -> Branch:
-    """A branch with no momentum yet, made without compiling anything."""
+    """Returns a branch whose optimiser state is all zeros, without compiling anything."""
     shapes = jax.eval_shape(lambda: optimiser().init(variables["params"]))
     return Branch(variables, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))

@@ -17,11 +17,13 @@ _HARD_SAMPLE_DIVISOR = 5  # k = batch / 5
 
 
 def between(logits: jax.Array, first: Count, stop: Count) -> jax.Array:
+    """Returns a [capacity] mask that is True for the classes `[first, stop)`."""
     classes = jnp.arange(logits.shape[-1])
     return (classes >= first) & (classes < stop)
 
 
 def keep_classes(logits: jax.Array, first: Count, stop: Count) -> jax.Array:
+    """Returns the logits, with all classes outside `[first, stop)` masked out of any softmax."""
     return jnp.where(between(logits, first, stop), logits, _MASKED)
 
 
@@ -38,9 +40,10 @@ def cross_entropy(
     smoothing: float = 0.0,
     prior_logits: jax.Array | None = None,
 ) -> jax.Array:
-    """Equations 6 and 8, over the classes `[first, stop)` and the samples that belong to them.
+    """Returns the cross-entropy over the classes `[first, stop)` (equations 6 and 8).
 
-    `smoothing` is the share of each label that is spread over those classes: evenly, or by a prior.
+    The mean is over the samples of those classes. `smoothing` is the share of each label that is
+    spread over those classes: evenly, or by the softmax of `prior_logits`.
     """
     chex.assert_shape(labels, logits.shape[:1])
     logits = keep_classes(logits, first, stop)
@@ -56,14 +59,14 @@ def cross_entropy(
 def distillation(
     logits: jax.Array, teacher_logits: jax.Array, old: Count, temperature: float
 ) -> jax.Array:
-    """Equation 9: soft cross-entropy over the old classes, with no T² factor."""
+    """Returns the soft cross-entropy over the old classes, with no T² factor (equation 9)."""
     chex.assert_equal_shape([logits, teacher_logits])
     targets = jax.nn.softmax(keep_classes(teacher_logits / temperature, 0, old))
     return optax.softmax_cross_entropy(keep_classes(logits / temperature, 0, old), targets).mean()
 
 
 def margin(logits: jax.Array, labels: jax.Array, old: Count, seen: Count) -> jax.Array:
-    """Equation 10: log(2 + the mean of the k largest gaps), or 0 with no old-class sample.
+    """Returns log(2 + the mean of the k largest gaps), or 0 with no old-class sample (equation 10).
 
     An old-class sample's gap is its largest new-class probability minus its largest old-class one.
     """
@@ -82,13 +85,13 @@ def margin(logits: jax.Array, labels: jax.Array, old: Count, seen: Count) -> jax
 def sigmoid_cross_entropy(
     logits: jax.Array, labels: jax.Array, first: Count, stop: Count, smoothing: float = 0.0
 ) -> jax.Array:
-    """iCaRL's classification term: one binary loss for each class of `[first, stop)`, summed."""
+    """Returns iCaRL's classification loss: a binary loss for each of `[first, stop)`, summed."""
     targets = (1 - smoothing) * jax.nn.one_hot(labels, logits.shape[-1]) + smoothing / stop
     return _binary_losses(logits, targets, first, stop)
 
 
 def sigmoid_distillation(logits: jax.Array, teacher_logits: jax.Array, old: Count) -> jax.Array:
-    """iCaRL's distillation term: the same for each old class, towards the teacher's output."""
+    """Returns iCaRL's distillation loss: a binary loss for each old class, against the teacher."""
     return _binary_losses(logits, jax.nn.sigmoid(teacher_logits), 0, old)
 
 

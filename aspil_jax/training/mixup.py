@@ -1,4 +1,4 @@
-"""MixUp (Zhang et al., 2018), for any loss: a batch's images each blend in another of the batch."""
+"""MixUp (Zhang et al., 2018) for any loss: each image is blended with another of its batch."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,16 +10,18 @@ from aspil_jax.training import parallel
 
 
 class Targets(NamedTuple):
+    """A batch's labels and, under MixUp, those of the images that were blended in."""
+
     labels: jax.Array
     partners: jax.Array | None = None  # the labels of the images blended in
     share: jax.Array | float = 1.0  # of each image that is its own
 
     def map(self, change: Callable[[jax.Array], jax.Array]) -> "Targets":
-        """Makes one change to both kinds of label."""
+        """Applies `change` to both the labels and the partners' labels."""
         return Targets(change(self.labels), jax.tree.map(change, self.partners), self.share)
 
     def mean(self, loss: Callable[[jax.Array], jax.Array]) -> jax.Array:
-        """A loss of labels, shared between both kinds as the pixels are."""
+        """Returns the mean of `loss` on both sets of labels, weighted as the pixels were."""
         if self.partners is None:
             return loss(self.labels)
         return self.share * loss(self.labels) + (1 - self.share) * loss(self.partners)
@@ -28,7 +30,10 @@ class Targets(NamedTuple):
 def mixed(
     key: jax.Array, views: list[jax.Array], labels: jax.Array, alpha: float, distance: int
 ) -> tuple[list[jax.Array], Targets]:
-    """A batch is in random order, so each image's partner is the one `distance` places on."""
+    """Returns the blended views and their targets. An `alpha` of 0 turns MixUp off.
+
+    A batch is already in random order, so each image's partner is the one `distance` places on.
+    """
     if not alpha:
         return views, Targets(labels)
 

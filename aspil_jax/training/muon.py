@@ -16,12 +16,18 @@ _DECAY = 0.1  # added after the orthogonalisation, which would undo it
 
 
 def is_kernel(leaf: jax.Array) -> bool:
-    """A gate has one output, and its normalised step would be as long as a whole filter's."""
+    """Returns whether `leaf` is a convolution kernel with more than one output channel.
+
+    A gate has only one, and its normalised step would be as long as a whole filter's.
+    """
     return jnp.ndim(leaf) == 4 and leaf.shape[-1] > 1
 
 
 def orthogonalised(matrix: jax.Array) -> jax.Array:
-    """Newton-Schulz iterations, on the Gram matrix of the shorter side, which costs half."""
+    """Returns an approximation of the nearest orthogonal matrix, by Newton-Schulz iterations.
+
+    They run on the Gram matrix of the shorter side, which halves their cost.
+    """
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     a, b, c = _POLYNOMIAL

@@ -40,7 +40,7 @@ def sgd(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientTra
 
 
 def muon(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientTransformation:
-    """For the convolutions; every other array gets the update of `sgd`."""
+    """Returns Muon for the convolution kernels. Every other array gets the update of `sgd`."""
     return optax.chain(
         _weight_decay(setup, of_convolutions=False),
         optax.trace(setup.momentum, nesterov=True),
@@ -58,7 +58,7 @@ def unmasked_optimiser(
 def stage_optimiser(
     setup: Setup, stage: Stage, inputs: StageInputs, step: jax.Array, regions: Regions
 ) -> optax.GradientTransformation:
-    """The main branch's optimiser at `step`. Its only state is the momentum.
+    """Returns the main branch's optimiser at `step`. Its only state is the momentum.
 
     A rolling snapshot names the momentum by its place in the chain, so that place must not move.
     """

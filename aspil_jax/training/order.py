@@ -1,4 +1,4 @@
-"""The order in which a stage meets its images, as a function of the seed and the step alone.
+"""The order in which a stage draws its images, as a function of the seed and the step alone.
 
 The same integer arithmetic runs in JAX, on the device, and in NumPy, for images that stream from
 the host. It keeps no permutation, so a dispatch may start anywhere and cross an epoch's end.
@@ -14,7 +14,7 @@ _ROUNDS = 32  # an image stays in place through all of them with a chance of 2**
 
 
 def _mixed(words: Uint32Array) -> Uint32Array:
-    """A bijective hash, with the constants of MurmurHash3's finaliser."""
+    """Returns a bijective hash of each word, with the constants of MurmurHash3's finaliser."""
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         words = (words ^ (words >> shift)) * np.uint32(factor)
     return words ^ (words >> 16)
@@ -27,10 +27,10 @@ def chosen_images(
     count: Uint32Array,
     batch_size: int,
 ) -> Uint32Array:
-    """[steps, positions] indices under `count`, for those places in each step's global batch.
+    """Returns [steps, positions] image indices below `count`, for those places in each batch.
 
-    Each epoch is one swap-or-not shuffle (Hoang, Morris and Rogaway, 2012). Its last batch fills
-    up by wrapping.
+    Positions are in the global batch. Each epoch is one swap-or-not shuffle (Hoang, Morris and
+    Rogaway, 2012), and its last batch is filled by wrapping around.
     """
     epochs, batches = divmod(steps[:, None], (count + (batch_size - 1)) // batch_size)
     indices = (batches * batch_size + positions) % count
@@ -51,7 +51,10 @@ def alternating_images(
     batch_size: int,
     exemplars: Uint32Array,
 ) -> Uint32Array:
-    """As `chosen_images`, but odd positions draw from the first `exemplars`, even from the rest."""
+    """Returns indices as `chosen_images` does, for batches that are half exemplars.
+
+    Odd positions draw from the first `exemplars` images, and even positions from the rest.
+    """
     pairs, half = positions // 2, batch_size // 2
     new = exemplars + chosen_images(seed, steps, pairs, count - exemplars, half)
     old = chosen_images(~seed, steps, pairs, exemplars, half)

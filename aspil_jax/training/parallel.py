@@ -18,12 +18,12 @@ Mapped = Callable[..., Any]
 
 
 def on_each_device(function: Callable[..., Any], donate_first: bool = False) -> Mapped:
-    """Every process must make the same calls to the result."""
+    """Maps `function` over all processes' devices. Every process must then make the same calls."""
     return jax.pmap(function, axis_name=AXIS, donate_argnums=(0,) if donate_first else ())
 
 
 def on_local_devices(function: Callable[..., Any]) -> Mapped:
-    """One process may call the result alone."""
+    """Maps `function` over this process's devices, so that one process can call it alone."""
     return jax.pmap(function, axis_name=AXIS, devices=jax.local_devices())
 
 
@@ -35,6 +35,8 @@ def distribute(tree: Tree) -> Tree:
 
 
 def replicate(tree: Tree) -> Tree:
+    """Sends a copy of each host array to every local device."""
+
     def repeated(leaf: Any) -> np.ndarray:
         view = np.broadcast_to(leaf, (jax.local_device_count(), *np.shape(leaf)))
         # A CPU device may adopt the host's buffer, and a step then overwrites it.
@@ -44,7 +46,7 @@ def replicate(tree: Tree) -> Tree:
 
 
 def to_host(replicated: Tree) -> Tree:
-    """One device's copy, as NumPy arrays that later steps cannot overwrite."""
+    """Returns one device's copy, as NumPy arrays that later steps cannot overwrite."""
     return jax.tree.map(lambda leaf: np.array(leaf.addressable_data(0))[0, ...], replicated)
 
 
@@ -57,23 +59,23 @@ def unshard(batch: jax.Array) -> np.ndarray:
 
 
 def local_positions(batch_size: int) -> np.ndarray:
-    """[local devices, local batch]: where this process's samples stand in the global batch."""
+    """Returns the [local devices, local batch] global batch positions of this process's samples."""
     shape = (jax.process_count(), jax.local_device_count(), -1)
     return np.arange(batch_size, dtype=np.uint32).reshape(shape)[jax.process_index()]
 
 
 def batch_positions(local_size: int) -> jax.Array:
-    """Inside a mapped function: where this device's samples stand in the global batch."""
+    """Returns this device's positions in the global batch. Call it inside a mapped function."""
     return jax.lax.axis_index(AXIS) * local_size + np.arange(local_size)
 
 
 def shared_axis() -> str | None:
-    """The axis to reduce over. One device needs none, and XLA would keep the idle reductions."""
+    """Returns the axis to reduce over, or None for one device, where XLA keeps idle reductions."""
     return AXIS if jax.device_count() > 1 else None
 
 
 def whole_batch(local: Tree) -> Tree:
-    """Inside a mapped function: every device's samples, joined."""
+    """Returns the samples of all devices, concatenated. Call it inside a mapped function."""
     return jax.lax.all_gather(local, AXIS, tiled=True) if shared_axis() else local
 
 

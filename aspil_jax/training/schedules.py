@@ -1,4 +1,4 @@
-"""Everything that changes over a stage. Each runs by step, so it holds for a stage of any length.
+"""The schedules within a stage. Each is a function of the step, so it fits a stage of any length.
 
 Points in a stage are whole percentages, which keeps their arithmetic exact.
 """
@@ -19,8 +19,10 @@ _LARGEST_FUSION_WEIGHT = 0.5
 
 
 class Fusion(NamedTuple):
-    shape: Callable[[jax.Array], jax.Array]  # of the share gone of the auxiliary branch's steps
-    ends_at: int
+    """A schedule for the weight of GBF's auxiliary branch."""
+
+    shape: Callable[[jax.Array], jax.Array]  # from the elapsed share of the branch's steps
+    ends_at: int  # the percentage of the stage at which the weight reaches zero
 
 
 FUSIONS = {  # appendix A
@@ -48,35 +50,39 @@ RATES = {"steps": rate_factor, "cosine": cosine_factor}
 
 
 def warmup_factor(step: jax.Array, steps: jax.Array, share: float) -> jax.Array:
-    """Rises evenly to 1 over the first `share` of the steps, and multiplies any of `RATES`."""
+    """Returns a factor on the rate, which rises linearly to 1 over the first `share` of steps."""
     return jnp.minimum((step + 1) / jnp.maximum(share * steps, 1), 1)
 
 
 def averaged_steps(step: jax.Array, steps: jax.Array, share: float) -> jax.Array:
-    """How many steps, this one included, the average covers; 1 until its last `share` begins."""
+    """Returns how many steps the weight average covers, this one included.
+
+    That is 1 until the last `share` of the stage begins.
+    """
     return jnp.maximum(step + 1 - steps + jnp.round(share * steps), 1)
 
 
 def recent_steps(step: jax.Array) -> jax.Array:
-    """The length of a moving average that covers about the last quarter of the steps so far."""
+    """Returns the length of a moving average over about the last quarter of the steps so far."""
     return 1 + step / 4
 
 
 def ranking_step(steps: Steps, fade: bool) -> Steps:
+    """Returns the step before which the channels are ranked into old and free."""
     return _RANK_AT * steps // 100 if fade else steps - 1
 
 
 def fade_steps_left(step: jax.Array, steps: jax.Array) -> jax.Array:
-    """Steps, this one included, until the free channels are silent; 1 from then on."""
+    """Returns the steps, this one included, until the free channels are zero; 1 from then on."""
     return jnp.maximum(_FADED_AT * steps // 100 - step, 1)
 
 
 def auxiliary_steps(steps: Steps, fusion: str = "linear") -> Steps:
-    """How many steps pass before the fusion weight is zero for good."""
+    """Returns how many steps pass before the fusion weight is zero for good."""
     return _first_step_from(FUSIONS[fusion].ends_at, steps)
 
 
 def fusion_weight(step: jax.Array, steps: jax.Array, fusion: str = "linear") -> jax.Array:
-    """The paper's own is a = max(0, 0.5 * (1 - e / 0.8E))."""
+    """Returns the fusion weight. "linear" is the paper's a = max(0, 0.5 * (1 - e / 0.8E))."""
     shape, ends_at = FUSIONS[fusion]
     return _LARGEST_FUSION_WEIGHT * jnp.maximum(shape(100 * step / (ends_at * steps)), 0.0)

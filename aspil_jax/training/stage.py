@@ -17,8 +17,8 @@ class Scope(enum.Enum):
     """What a stage may change."""
 
     ALL = enum.auto()
-    ALL_BUT_OLD_CLASSES = enum.auto()  # whose rows of the head stay as they are
-    FREE_REGION = enum.auto()  # and the head
+    ALL_BUT_OLD_CLASSES = enum.auto()  # all but the old classes' rows of the head
+    FREE_REGION = enum.auto()  # the free channels and the head
     HEAD = enum.auto()
 
 
@@ -40,12 +40,12 @@ class Revival:
 
     gamma: float
     relative: bool  # `gamma` is a share of the layer's median old |γ|
-    floor: float = 0.0  # the least γ that such a share gives, and that counts in the median
+    floor: float = 0.0  # with `relative`: the least new γ, and the least |γ| in the median
 
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
-    """A network as a stage left it, with its task, all on the host."""
+    """A network as a stage left it, with its task's data. All of it is on the host."""
 
     architecture: Architecture
     variables: Tree
@@ -58,6 +58,8 @@ class Outcome:
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
+    """One phase of a task's training, with its own loss terms, epochs and rate schedule."""
+
     name: str
     epochs: int  # each has the steps of one pass over the task's whole training set
     rate: float  # at the start; `train.schedule` lowers it
@@ -69,15 +71,15 @@ class Stage:
     auxiliary: bool = False  # trains GBF's auxiliary branch beside the main one
     fusion: str = "linear"  # that branch's entry in `schedules.FUSIONS`
     own_teacher: bool = False  # the teacher is the network at this stage's start, not the task's
-    # From the training set's labels and its count of exemplars: True for each image to use.
+    # Takes the training set's labels and its count of exemplars; returns True for images to use.
     subset: Callable[[np.ndarray, int], np.ndarray] | None = None
     half_exemplars: bool = False  # every second image of a batch is an exemplar
     views: int = 1  # augmented copies of each image in a batch
-    # From the gradients of a batch's new half and of its exemplars: the gradient to follow.
+    # Takes the gradients of a batch's new half and of its exemplars; returns the one to apply.
     steer: Callable[[Tree, Tree], Tree] | None = None
-    # From the parameters after each step, and their layout: the parameters to keep.
+    # Takes the parameters after each step, their layout and the classes; returns those to keep.
     constrain: Callable[[Tree, Tree, Classes], Tree] | None = None
-    conclude: Callable[[Outcome], Tree] | None = None  # gives the variables to go on with
+    conclude: Callable[[Outcome], Tree] | None = None  # returns the stage's final variables
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "terms", tuple(self.terms))  # a list has no hash

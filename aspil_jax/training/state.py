@@ -17,7 +17,7 @@ Losses = dict[str, jax.Array]  # "total", and each term by name
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
-    """What holds for every stage of a run. With the stage, it decides the compiled step."""
+    """The settings that all stages of a run share. With the stage, they fix the compiled step."""
 
     architecture: Architecture
     augmentation: Augmentation
@@ -28,15 +28,15 @@ class Setup:
     steps_per_dispatch: int
     schedule: str  # an entry of `schedules.RATES`
     warmup_share: float
-    mixup: float  # α
+    mixup: float  # MixUp's α; 0 turns it off
     label_smoothing: float
-    averaged_share: float  # of each stage's steps, at its end
+    averaged_share: float  # the last share of each stage's steps, over which weights are averaged
     optimiser: str  # of the convolutions
     decays_vectors: bool = True  # else weight decay reaches kernels alone
 
 
 class StageInputs(NamedTuple):
-    """What holds for one stage of one task. All of it is traced, so no task compiles anew."""
+    """The values that are constant in one stage of one task. They are traced, to compile once."""
 
     key: jax.Array
     steps: jax.Array
@@ -47,16 +47,20 @@ class StageInputs(NamedTuple):
 
 
 class Branch(NamedTuple):
+    """One network under training: the main one, or GBF's auxiliary one."""
+
     variables: Tree  # {"params", "batch_stats"}
     optimiser_state: optax.OptState
 
 
 class TrainState(NamedTuple):
+    """Everything that changes during a stage. Its field names are keys in rolling snapshots."""
+
     step: jax.Array  # steps done in this stage
     main: Branch
     auxiliary: Branch | None
     regions: Regions
-    own_teacher: Tree = None  # here, so that a stage that resumes still has it
+    own_teacher: Tree = None  # kept in the state so that a resumed stage still has it
     average: Tree = None  # of the main branch's variables, if the run averages them
     fading_costs: ChannelScores | None = None  # their recent mean, if the stage ranks by use
 

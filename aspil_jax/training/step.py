@@ -31,10 +31,10 @@ def train_steps(
     inputs: StageInputs,
     stop: jax.Array,
 ) -> tuple[TrainState, Losses]:
-    """One dispatch: a step for each batch, with each step's losses.
+    """Runs one step for each batch of a dispatch, and returns the state and [steps] losses.
 
-    Steps from number `stop` on change nothing, so that a dispatch cut short needs no compilation
-    of its own.
+    Steps from number `stop` on change nothing, so that a short dispatch needs no compilation of its
+    own.
     """
     if len(batches.labels) == 1:
         state, values = train_step(
@@ -58,6 +58,10 @@ def train_step(
     labels: jax.Array,
     inputs: StageInputs,
 ) -> tuple[TrainState, Losses]:
+    """Returns the state after one optimiser step, and the step's losses.
+
+    `images` is this device's uint8 [local batch, height, width, 3], and `labels` is [local batch].
+    """
     key = jax.random.fold_in(inputs.key, state.step)
     keys = jax.random.split(key, stage.views) if stage.views > 1 else [key]
     views, targets = mixed(
@@ -65,7 +69,7 @@ def train_step(
         [_augment(setup, images, view) for view in keys],
         labels,
         setup.mixup,
-        distance=2 if stage.steer else 1,  # the two halves that steer each other stay apart
+        distance=2 if stage.steer else 1,  # with `steer`, exemplars and new images must not mix
     )
     targets = targets.map(lambda each: jnp.tile(each, stage.views))
     gradients, statistics, values = _gradients(
@@ -96,7 +100,7 @@ def train_step(
 
 
 def _running_mean(means: Tree, latest: Tree, count: jax.Array) -> Tree:
-    """In this form, a frozen or faded value stays exact."""
+    """Updates a mean of `count` values, in a form that keeps a frozen or faded value exact."""
     return jax.tree.map(lambda mean, new: new + (mean - new) * (1 - 1 / count), means, latest)
 
 
@@ -108,7 +112,7 @@ def _gradients(
     targets: Targets,
     inputs: StageInputs,
 ) -> tuple[Tree, Tree, Losses]:
-    """Both branches' gradients and new statistics, and the values to log."""
+    """Returns both branches' gradients, their new BatchNorm statistics, and the losses to log."""
 
     def of(state: TrainState, part: slice) -> tuple[Tree, Tree, Losses]:
         params = tuple(b and b.variables["params"] for b in (state.main, state.auxiliary))
@@ -145,7 +149,7 @@ def _loss(
     targets: Targets,
     inputs: StageInputs,
 ) -> tuple[jax.Array, tuple[tuple[Tree, Tree | None], Losses]]:
-    """The global batch's loss, with both branches' new statistics and the values to log."""
+    """Returns the global batch's loss, with both branches' new statistics and the losses to log."""
     main_params, auxiliary_params = params
     network = Network(setup.architecture)
     targets = targets.map(parallel.whole_batch)

@@ -22,7 +22,7 @@ class Classes(NamedTuple):
 
 
 class Forward(NamedTuple):
-    """What a term may read. Each array covers the global batch.
+    """The results of a forward pass that a loss term may read. Arrays cover the global batch.
 
     The teacher's entries are None unless a term of the stage sets `reads_teacher`.
     """
@@ -41,7 +41,10 @@ class Forward(NamedTuple):
 
 
 def old_share(classes: Classes) -> jax.Array:
-    """A half if `learn` brings no new class, when a share of 1 would leave the labels unread."""
+    """Returns the old classes' share of all seen classes, or a half if no class is new.
+
+    `learn` may bring no new class, and a share of 1 would then give the labels no weight.
+    """
     return jnp.where(classes.old < classes.seen, classes.old / classes.seen, 0.5)
 
 
@@ -51,6 +54,8 @@ def new_share(classes: Classes) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True)
 class Term(abc.ABC):
+    """The base class of loss terms. A stage minimises the weighted sum of its terms."""
+
     name: ClassVar[str]
     reads_teacher: ClassVar[bool] = False
     weight: float = 1.0
@@ -58,9 +63,10 @@ class Term(abc.ABC):
 
     @abc.abstractmethod
     def __call__(self, forward: Forward) -> jax.Array:
-        """The loss, before its weight."""
+        """Returns the scalar loss, before its weight is applied."""
 
     def weight_for(self, classes: Classes) -> jax.Array | float:
+        """Returns `weight`, multiplied by `times(classes)` if `times` is set."""
         return self.weight * self.times(classes) if self.times else self.weight
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from aspil_jax.data.augment import image_operations as operations
 
 _TOP_LEVEL = 9
-_LONGEST_SHIFT = 150 / 331  # of a side
+_LONGEST_SHIFT = 150 / 331  # as a share of the image's side
 
 # Each takes an image and a strength from -1 to 1, whose sign is random.
 _OPERATIONS: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {
@@ -28,7 +28,7 @@ _OPERATIONS: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {
     "shift_y": lambda image, strength: operations.translate(image, _LONGEST_SHIFT * strength, 0),
 }
 
-# Pairs of (operation, chance, level).
+# Pairs of (operation, probability, level).
 POLICY = (
     (("invert", 0.1, 7), ("contrast", 0.2, 6)),
     (("rotate", 0.7, 2), ("shift_x", 0.3, 9)),
@@ -59,7 +59,7 @@ POLICY = (
 
 
 def autoaugment(key: jax.Array, image: jax.Array) -> jax.Array:
-    """Draws one pair, and applies each of its operations by its chance."""
+    """Draws one pair from the policy, and applies each operation with its own probability."""
     pair_key, chance_key, sign_key = jax.random.split(key, 3)
     pair = jax.random.randint(pair_key, (), 0, len(POLICY))
     draws, signs = jax.random.uniform(chance_key, (2,)), jax.random.rademacher(sign_key, (2,))

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 Amount = jax.Array | float
 
-_FILL = 128  # where a moved image leaves a gap
+_FILL = 128  # the grey that fills the gap left by a moved image
 _LUMA = (19595, 38470, 7471)  # ITU-R 601, in 65,536ths
 
 
@@ -42,7 +42,7 @@ def _grey(image: jax.Array) -> jax.Array:
 
 
 def _away_from(dull: Amount, image: jax.Array, factor: Amount) -> jax.Array:
-    """A factor of 0 gives `dull`, and 1 the image."""
+    """Blends two images. A factor of 0 gives `dull`, 1 gives `image`, and more exaggerates it."""
     return jnp.clip(dull + factor * (image - dull), 0, 255).astype(jnp.int32)
 
 
@@ -75,7 +75,7 @@ def _read_at(image: jax.Array, y: jax.Array, x: jax.Array) -> jax.Array:
 
 
 def translate(image: jax.Array, up: Amount, left: Amount) -> jax.Array:
-    """By shares of the height and the width."""
+    """Shifts the image up and left, by the given shares of its height and width."""
     y, x = _centres(image)
     return _read_at(image, y + up * image.shape[0], x + left * image.shape[1])
 
@@ -86,7 +86,7 @@ def shear_y(image: jax.Array, slope: Amount) -> jax.Array:
 
 
 def rotate(image: jax.Array, degrees: Amount) -> jax.Array:
-    """Anticlockwise, about the middle."""
+    """Rotates the image anticlockwise about its centre."""
     middle_y, middle_x = image.shape[0] / 2, image.shape[1] / 2
     y, x = _centres(image)
     y, x = y - middle_y, x - middle_x

@@ -9,7 +9,7 @@ from aspil_jax.data.augment.autoaugment import autoaugment
 
 Augmentation = Callable[[jax.Array, jax.Array], jax.Array]
 
-_LEAST_WINDOW = 0.6  # of each side
+_LEAST_WINDOW = 0.6  # the smallest zoom window, as a share of each side
 _LIGHT = 0.25  # the largest change of brightness and of contrast
 
 
@@ -42,7 +42,7 @@ def zoom_flip_light(key: jax.Array, image: jax.Array) -> jax.Array:
 
 
 def cutout(key: jax.Array, image: jax.Array) -> jax.Array:
-    """Blacks out half of each side, about any pixel (DeVries and Taylor, 2017)."""
+    """Blacks out a box of half each side, centred on a random pixel (DeVries and Taylor, 2017)."""
     sides = image.shape[:2]
     middles = jax.random.randint(key, (2,), 0, jnp.array(sides))
     rows, columns = (

@@ -39,7 +39,7 @@ def load(location: Path) -> Dataset:
     if records := download.last_match(location, _RECORDS):
         return _from_records(records.parent)
     for folder, files in reversed(present):
-        if any(files):  # part of a copy, and no whole one: this names what it lacks
+        if any(files):  # only a partial copy exists, so let `read` name the missing files
             return cifar100_files.read(folder)
     return _from_records(
         download.fetch(PUBLISHED, location, lambda tfds: tfds.cifar100_records(PUBLISHED, location))

@@ -40,7 +40,7 @@ class _ArraysOnly(pickle.Unpickler):
 
 
 def read(source: Path) -> Dataset:
-    """`source` is an archive, or the folder that it extracts to."""
+    """Reads the data set from an archive, or from the folder that the archive extracts to."""
     try:
         files = _archive_files(source) if source.is_file() else _folder_files(source)
         layout = max(BINARY_FILES, PICKLED_FILES, key=lambda names: len(files.keys() & names))

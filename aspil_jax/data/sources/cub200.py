@@ -83,7 +83,7 @@ def _archive_files(archive: Path) -> dict[str, bytes]:
 
 
 def _table(files: Mapping[str, bytes], name: str, source: Path) -> dict[int, str]:
-    """Each line's value by the number before it, in the order of the numbers."""
+    """Parses a file of "number value" lines into a dictionary that is sorted by number."""
     if name not in files:
         raise InputError(f"{source} lacks {name}. Extract or download CUB-200-2011 again.")
     table = {}

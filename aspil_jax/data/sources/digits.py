@@ -8,7 +8,7 @@ _BRIGHTEST = 16
 
 
 def load() -> Dataset:
-    """Every fifth image of a class is a test image."""
+    """Returns the digits as RGB images, with every fifth image of a class as a test image."""
     from sklearn.datasets import load_digits  # a second to import, and only this set needs it
 
     digits = load_digits()

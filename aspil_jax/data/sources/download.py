@@ -28,7 +28,7 @@ class Published(NamedTuple):
 
 
 def through_tfds(module: str) -> ModuleType:
-    """Imported only now: a run from the published files works where TFDS is not installed."""
+    """Imports a module of this package that needs TFDS. Other runs work without TFDS installed."""
     if importlib.util.find_spec("tensorflow_datasets") is None:
         raise InputError("This needs tensorflow-datasets, which is not installed.")
     return importlib.import_module(f"aspil_jax.data.sources.{module}")
@@ -39,7 +39,11 @@ def last_match(folder: Path, patterns: tuple[str, ...]) -> Path | None:
 
 
 def fetch(published: Published, location: Path, download: Callable[[ModuleType], Path]) -> Path:
-    """`download` is given the module `tfds_download`, and returns the path of what it got."""
+    """Calls `download` under a lock, and returns the path that it gives.
+
+    `download` is passed the module `tfds_download`. Any failure becomes an `InputError` that says
+    what to put in `location`.
+    """
     if problem := _why_unreachable(published.url):
         raise _not_found(published, location, f"it cannot be downloaded ({problem})")
     try:
@@ -51,7 +55,10 @@ def fetch(published: Published, location: Path, download: Callable[[ModuleType],
 
 
 def _why_unreachable(url: str) -> str | None:
-    """Asks before TFDS does, since TFDS retries for minutes and has no timeout."""
+    """Returns why `url` cannot be reached, or None if it can.
+
+    This check comes first because TFDS retries for minutes and has no timeout.
+    """
     answer: concurrent.futures.Future[str | None] = concurrent.futures.Future()
 
     def ask() -> None:

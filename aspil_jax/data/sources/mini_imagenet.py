@@ -19,7 +19,7 @@ _TEST_SHARE = 1 / 6  # 100 of a class's 600
 
 
 def load(location: Path, size: int) -> Dataset:
-    """Classes are numbered in the order of their names, which are usually WordNet ids."""
+    """Reads the data set. Classes are numbered in order of name, which is usually a WordNet id."""
     root = _innermost(location)
     parts = _listed_parts(root) or _folder_parts(root)
     classes = [{name for _, name in files} for files in parts.values()]
@@ -47,7 +47,7 @@ def load(location: Path, size: int) -> Dataset:
 
 
 def _innermost(folder: Path) -> Path:
-    """Unpacking an archive into a folder of its name nests two."""
+    """Descends into any folders named like miniImageNet, since unpacking often nests two."""
     own = [path for path in folder.glob("*/") if re.fullmatch("(?i)mini.?imagenet", path.name)]
     return _innermost(min(own)) if own else folder
 

@@ -23,7 +23,7 @@ class Example(NamedTuple):
 
 
 class OwnImages(NamedTuple):
-    """Each list is in the order of class and digest, which no file name or format changes."""
+    """A user's decoded images, sorted by class and digest so that file names do not matter."""
 
     train: list[Example]
     held_out: list[Example]
@@ -35,7 +35,10 @@ class OwnImages(NamedTuple):
         return self._replace(train=train, held_out=held_out)
 
     def dataset(self, known: Sequence[str], validation_share: float) -> Dataset:
-        """New classes follow the `known` ones. One that has no held-out images gives a share."""
+        """Returns the images as a data set, with the new classes numbered after the `known` ones.
+
+        A class with no held-out images has `validation_share` of its training images held out.
+        """
         names = (*known, *sorted({one.class_name for one in self.train}.difference(known)))
         if strangers := sorted({one.class_name for one in self.held_out}.difference(names)):
             raise InputError(
@@ -61,7 +64,10 @@ class OwnImages(NamedTuple):
 def read(
     images: Any, labels: Any, shape: tuple[int, ...], skip_unreadable: bool | None
 ) -> OwnImages:
-    """`images` is a folder of class folders, or paths or arrays with one of `labels` each."""
+    """Decodes a user's images at `shape`, and drops any held-out image that training has too.
+
+    `images` is a folder of class folders, or else paths or arrays with one of `labels` each.
+    """
     train: Sequence[tuple[Source, str]]
     if labels is None and isinstance(images, str | os.PathLike):
         train, held_out, scored_on = folders.class_folders(Path(images).expanduser())
@@ -81,7 +87,7 @@ def read(
 
 
 def load(data: ConfigDict) -> Dataset:
-    """The class folders in `data.dir`, as a whole data set."""
+    """Returns the class folders in `data.dir` as a whole data set."""
     own = read(data.dir, None, (data.image_size, data.image_size, 3), skip_unreadable=None)
     return own.dataset((), data.validation_share)
 

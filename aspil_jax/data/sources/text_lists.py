@@ -8,7 +8,7 @@ from aspil_jax.system.terminal import plural
 
 
 def lines_of(content: bytes, name: object) -> list[str]:
-    """A blank line keeps its place, so that a message can give a line's number."""
+    """Returns the stripped lines of UTF-8 text. Blank ones stay, so that line numbers hold."""
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

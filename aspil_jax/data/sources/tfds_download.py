@@ -67,7 +67,7 @@ def cifar100_records(published: Published, data_dir: Path) -> Path:
 
 def archive(published: Published, file: Path) -> Path:
     """Downloads and checks the archive, and only then gives it the name `file`."""
-    if not file.exists():  # another run may have had its turn
+    if not file.exists():  # another run may have downloaded it while this one waited
         manager = tfds.download.DownloadManager(
             download_dir=file.parent / "downloads",
             url_infos=_checksums(published),

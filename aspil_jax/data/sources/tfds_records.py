@@ -17,7 +17,7 @@ from aspil_jax.system.terminal import bulleted
 
 
 def find(data_dir: Path, name: str) -> Path:
-    """The newest prepared version of `name`, written as in TFDS: set[/config][:version]."""
+    """Returns the folder of the newest prepared version of `name`: set[/config][:version]."""
     records = (data_dir / name.replace(":", "/")).glob("**/*.array_record*")
     versions = {file.parent for file in records if tfds.core.Version.is_valid(file.parent.name)}
     if not name or not versions:
@@ -33,7 +33,10 @@ def find(data_dir: Path, name: str) -> Path:
 
 
 def read(folder: Path, size: int) -> Dataset:
-    """Decoding is slow, so the arrays are cached. With no labelled split, `test` is empty."""
+    """Returns the data set in `folder`, and caches its arrays because decoding is slow.
+
+    Its `test` is empty if no test or validation split has labels.
+    """
     stamps = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in folder.iterdir()]
     key = hashlib.sha256(repr((size, sorted(stamps))).encode()).hexdigest()
     cached = cache_folder() / f"tfds-{key}"

@@ -26,7 +26,7 @@ STEMS = {
 
 
 class Masking(NamedTuple):
-    """Whether a layer has SLM, whether that has its GC block, and how it starts."""
+    """The SLM settings of a layer: whether it is on, whether it has a GC block, and its start."""
 
     slm: bool = False
     context: bool = True
@@ -43,10 +43,10 @@ class Masking(NamedTuple):
 
 
 class Backbone(nn.Module):
-    """A subclass's `__call__(x, mode)` returns a list of maps, from fine to coarse.
+    """The base class of backbones. `__call__(x, mode)` returns feature maps, from fine to coarse.
 
-    The last gives the features, and GBF fuses up to three before it. The spaces of the last
-    level's layers start with the name of the last map's space.
+    The last map gives the features, and GBF fuses up to three before it. The names of the last
+    level's channel spaces must start with the name of the last map's space.
     """
 
     width: int
@@ -56,6 +56,7 @@ class Backbone(nn.Module):
 
     @nn.nowrap
     def stem_map(self, x: FeatureMap, mode: Mode, space: str) -> FeatureMap:
+        """Applies the stem: a convolution, BatchNorm and ReLU, then any pooling that it has."""
         stem = ConvNorm(self.width, space, self.stem.size, self.stem.stride, name="stem")
         values = nn.relu(stem(x, mode))
         return FeatureMap(max_pool(values) if self.stem.pooled else values, space)

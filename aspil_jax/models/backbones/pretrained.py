@@ -1,4 +1,4 @@
-"""A start from timm's ResNet-18 weights, read from safetensors without torch."""
+"""Loads timm's pretrained ResNet-18 weights from safetensors, without torch."""
 
 import os
 import re
@@ -33,7 +33,7 @@ _BLOCK = {
 
 
 def load(source: str, architecture: Architecture) -> Weights:
-    """`source` is a safetensors file, its folder, or a repository on the Hugging Face Hub."""
+    """Returns the weights in a safetensors file, its folder, or a Hugging Face Hub repository."""
     if any(getattr(architecture, field) != value for field, value in _NETWORK.items()):
         needed = ", ".join(f"model.{field}={value}" for field, value in _NETWORK.items())
         raise InputError(
@@ -49,7 +49,7 @@ def load(source: str, architecture: Architecture) -> Weights:
         value = value.transpose(2, 3, 1, 0) if value.ndim == 4 else value
         if value.shape != layout[path].shape:
             raise _another_network(source, name)
-        # SLM's mask starts a little short of 1, so the layer that it multiplies makes that up.
+        # SLM's mask starts below 1, so the layer that it multiplies is scaled up to match.
         if path[3:5] == ("second", "norm") and (*path[:3], "slm", "threshold") in layout:
             value = value / np.float32(MASK_STARTS[architecture.slm_start].mask)
         weights[path] = value
@@ -64,13 +64,14 @@ def _another_network(source: str, name: str) -> InputError:
 
 
 def overlaid(variables: Tree, weights: Weights | None) -> Tree:
+    """Returns `variables`, with each array that `weights` has replaced by the pretrained one."""
     return jax.tree.map_with_path(
         lambda path, value: (weights or {}).get(tuple(key.key for key in path), value), variables
     )
 
 
 def _names() -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each of timm's names, with our path."""
+    """Yields each of timm's tensor names, with the path of the same variable in our network."""
     layers: dict[tuple[str, ...], tuple[str, ...]] = {("stem",): ("conv1", "bn1")}
     for level, block in np.ndindex(4, 2):
         for ours, theirs in _BLOCK.items():

@@ -45,7 +45,7 @@ class Block(nn.Module):
 
 
 class ResNet(Backbone):
-    """SLM masks each level's last convolution."""
+    """A ResNet with `depths` blocks in each level. SLM masks each level's last convolution."""
 
     depths: Sequence[int]
     bottleneck: bool = False

@@ -12,14 +12,14 @@ _LEVELS = ((2, 1), (2, 2), (3, 4), (3, 8), (3, 8))  # layers, and channels as a 
 
 
 def _halved(rectified: jax.Array) -> jax.Array:
-    """2x2 max pooling that keeps an odd side's last pixel, so no image is too small."""
+    """Applies 2x2 max pooling. It keeps an odd side's last pixel, so no image is too small."""
     x = jnp.pad(rectified, [(0, 0), *((0, side % 2) for side in rectified.shape[1:3]), (0, 0)])
     x = jnp.maximum(x[:, ::2], x[:, 1::2])
     return jnp.maximum(x[:, :, ::2], x[:, :, 1::2])
 
 
 class VGG16(Backbone):
-    """The stem is the first convolution. SLM masks each level's last one."""
+    """VGG-16, whose first convolution is the stem. SLM masks each level's last convolution."""
 
     @nn.compact
     def __call__(self, x: FeatureMap, mode: Mode) -> list[FeatureMap]:

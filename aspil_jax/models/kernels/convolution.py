@@ -44,7 +44,10 @@ def stock_convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
 
 
 def max_pool(rectified: jax.Array) -> jax.Array:
-    """3x3 with stride 2, of values of 0 or more. XLA's own has a slow gradient on the CPU."""
+    """Applies 3x3 max pooling with stride 2 to NHWC values, none of which may be negative.
+
+    XLA's own pooling has a slow gradient on the CPU.
+    """
     for axis in (1, 2):
         rectified = functools.reduce(jnp.maximum, _shifts(rectified, axis, 3, 2))
     return rectified
@@ -55,14 +58,14 @@ def _as_rows(x: jax.Array) -> jax.Array:
 
 
 def _shifts(x: jax.Array, axis: int, size: int, stride: int = 1) -> list[jax.Array]:
-    """What each of `size` kernel taps sees along one axis."""
+    """Returns the shifted copy of `x` that each of `size` kernel taps sees along one axis."""
     padding = [(size // 2,) * 2 if other == axis else (0, 0) for other in range(x.ndim)]
     padded = jnp.pad(x, padding)
     return [lax.slice_in_dim(padded, tap, tap + x.shape[axis], stride, axis) for tap in range(size)]
 
 
 def _patches(x: jax.Array, size: int, stride: int) -> jax.Array:
-    """[batch, height, width, size * size * channels], ordered as a flattened HWIO kernel."""
+    """Returns [batch, height, width, size * size * channels], ordered as a flat HWIO kernel."""
     if size > _FEW_TAPS:  # an axis at a time, which XLA must not fuse back into size² small copies
         columns = lax.optimization_barrier(jnp.concatenate(_shifts(x, 2, size, stride), -1))
         return jnp.concatenate(_shifts(columns, 1, size, stride), -1)

@@ -20,7 +20,7 @@ _MANY_CHANNELS = 64
 
 
 class _Transforms(NamedTuple):
-    """Along one axis, with the zero padding and the cutting into tiles folded in."""
+    """The transform matrices for one axis, with the zero padding and the tiling folded in."""
 
     inputs: np.ndarray  # B: [products, tiles, length]
     taps: np.ndarray  # G: [products, 3]
@@ -28,7 +28,10 @@ class _Transforms(NamedTuple):
 
 
 def _evaluation(coefficients: int) -> np.ndarray:
-    """Evaluates a polynomial at each point; at infinity that gives its leading coefficient."""
+    """Returns the matrix that evaluates a polynomial at each point.
+
+    The last row is for infinity, and gives the leading coefficient.
+    """
     return np.vstack([np.vander(_POINTS, coefficients, increasing=True), np.eye(coefficients)[-1]])
 
 
@@ -85,12 +88,12 @@ def _axis_by_axis(x: jax.Array, filters: jax.Array) -> jax.Array:
 
 
 def pays(height: int, width: int, channels: int) -> bool:
-    """Whether the multiplications saved outweigh the transforms, which grow with the map."""
+    """Returns whether the products saved outweigh the transforms, which grow with the map."""
     return height * width <= _WHOLE_MAP or channels >= max(_MANY_CHANNELS, height, width)
 
 
 def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """NHWC `x` with an HWIO `kernel`. The transforms need float32, whatever the type of `x`."""
+    """Convolves NHWC `x` with a 3x3 HWIO `kernel`. It computes in float32, whatever `x` is."""
     batch, height, width, _ = x.shape
     down, across = _transforms(height).taps, _transforms(width).taps
     filters = _matrix(np.kron(down, across)) @ kernel.reshape(9, -1)
