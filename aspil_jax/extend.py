@@ -41,7 +41,7 @@ __all__ = [
     "one_stage",
 ]
 
-_TAKEN = {*METHODS, *BACKBONES, *DATASETS, *SHARED_SECTIONS}
+_BUILT_IN_NAMES = {*METHODS, *BACKBONES, *DATASETS, *SHARED_SECTIONS}
 
 
 def add_method(
@@ -86,5 +86,5 @@ def _checked(dataset: Dataset, name: str) -> Dataset:
 
 
 def _require_free(name: str) -> None:
-    if name in _TAKEN or not name.isidentifier():
+    if name in _BUILT_IN_NAMES or not name.isidentifier():
         raise InputError(f"{name!r} is built in, or is not a Python name. Choose another.")

@@ -11,7 +11,7 @@ from aspil_jax.cli.arguments import Parser
 from aspil_jax.config.values import resolve, resolve_stored, with_overrides
 from aspil_jax.data.tasks import load_curriculum
 from aspil_jax.incremental.metrics import Scores
-from aspil_jax.inference.model import Model, evaluation
+from aspil_jax.inference.model import Model, evaluation_record
 from aspil_jax.report.text import evaluation_table
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.storage.workdir import Workdir
@@ -54,4 +54,4 @@ def _on_its_own_images(
     model = Model(snapshot)
     predicted = model.predict_proba(test.images).argmax(1)
     scores = Scores.of(predicted, test.labels, snapshot.task_sizes, full_counts)
-    return evaluation(model, scores, snapshot.results["scored_on"])
+    return evaluation_record(model, scores, snapshot.results["scored_on"])

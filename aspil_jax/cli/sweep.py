@@ -17,7 +17,7 @@ from aspil_jax.sweeps.protocols import SIZES
 from aspil_jax.sweeps.run import (
     beside_the_paper,
     finished_groups,
-    only,
+    jobs_in_rows,
     plan_jobs,
     run_jobs,
     title_of,
@@ -47,14 +47,14 @@ def run(argv: Sequence[str]) -> None:
     sweep, root = sweeps[flags.name], Path(flags.workdir).expanduser() / flags.protocol
     out = ReportFolder(root / "reports" / flags.name)
     jobs = plan_jobs(sweep, flags.protocol, list(map(int, seeds)), overrides, root)
-    chosen = jobs if flags.only is None else only(jobs, _items(flags.only))
-    ending = run_jobs(chosen, flags.time_limit)
+    chosen = jobs if flags.only is None else jobs_in_rows(jobs, _items(flags.only))
+    outcome = run_jobs(chosen, flags.time_limit)
     groups, title = finished_groups(jobs), title_of(sweep, flags.protocol, overrides)
-    table = beside_the_paper(sweep, title, groups, ending.diverged)
+    table = beside_the_paper(sweep, title, groups, outcome.diverged)
     print(as_text(table), flush=True)
-    if groups and not ending.out_of_time:
+    if groups and not outcome.out_of_time:
         write_report(groups, out, lead=table, varied={"data.task_sizes", *sweep.varied_fields})
-    ending.raise_unless_complete()
+    outcome.raise_unless_complete()
 
 
 def _items(text: str) -> list[str]:

@@ -81,7 +81,7 @@ FIELDS: dict[str, Field] = {
     "train.snapshot_seconds": not_negative(120.0),
 }
 
-_ONLY_HOW_IT_RUNS = (
+_NO_EFFECT_ON_RESULTS = (
     "data.dir",
     "data.stream",
     "train.recipe",
@@ -126,7 +126,7 @@ def affects_results(name: str, method: str) -> bool:
         return _section_of(method).reads_slm_and_gbf
     if name == "memory.size":
         return _section_of(method).reads_memory_size
-    return name not in _ONLY_HOW_IT_RUNS
+    return name not in _NO_EFFECT_ON_RESULTS
 
 
 def _section_of(method: str) -> MethodSection:

@@ -13,29 +13,31 @@ from aspil_jax.system.terminal import bulleted
 
 # These describe a whole data set, which `learn` does not have.
 _OF_A_DATA_SET = ("name", "task_sizes", "order_seed", "class_order", "validation_per_class")
-_STARTS = ("slm_start", "gbf_start")  # a saved network has started, whatever a config file says
+_STARTS = ("slm_start", "gbf_start")  # a config file cannot change how a saved network started
+
+
+def starting_config(
+    stopped: ConfigDict | None, given: ConfigDict | None, overrides: Mapping[str, object]
+) -> ConfigDict:
+    """Returns the config of a new model. `stopped` is that of an unfinished first call, if any."""
+    _require_no_data_set_fields(overrides)
+    base = load_bundled("folder.py") if given is None else resolve(given)
+    config = _overridden(base, overrides)
+    if stopped is not None:
+        config = _at_stored_revision(config, stopped, overrides)
+    config.data.name, config.data.task_sizes = "folders", ()
+    return config
 
 
 def learning_config(
-    stored: ConfigDict | None,
-    given: ConfigDict | None,
-    overrides: Mapping[str, object],
-    has_model: bool = True,
+    saved: ConfigDict, given: ConfigDict | None, overrides: Mapping[str, object]
 ) -> ConfigDict:
-    """Returns the config of this call. Without `has_model`, `stored` is a stopped first call's."""
-    for name in _OF_A_DATA_SET:
-        if f"data.{name}" in overrides:
-            raise InputError(f"learn takes its classes and images from --data, not data.{name}.")
-    saved = stored if has_model else None
-    base = resolve(given) if given is not None else saved or load_bundled("folder.py")
-    config = resolve(with_overrides(base, {name: str(value) for name, value in overrides.items()}))
-    if stored is not None and base is not saved:
-        # Another workdir would lose the old classes.
-        remedy = f"add --config.{REVISION}={config.train.recipe_revision}"
-        config = with_overrides(config, earlier_recipe(stored, config, overrides.keys(), remedy))
-    if saved is None:
-        config.data.name, config.data.task_sizes = "folders", ()
-        return config
+    """Returns the config of a saved model's next task. Raises if it would change the network."""
+    _require_no_data_set_fields(overrides)
+    if given is None:
+        config = _overridden(saved, overrides)
+    else:
+        config = _at_stored_revision(_overridden(resolve(given), overrides), saved, overrides)
     for name in (*_OF_A_DATA_SET, "dir"):
         config.data[name] = saved.data[name]
     for name in _STARTS:
@@ -48,6 +50,24 @@ def learning_config(
             f"--workdir.{bulleted(fixed)}"
         )
     return config
+
+
+def _require_no_data_set_fields(overrides: Mapping[str, object]) -> None:
+    for name in _OF_A_DATA_SET:
+        if f"data.{name}" in overrides:
+            raise InputError(f"learn takes its classes and images from --data, not data.{name}.")
+
+
+def _overridden(base: ConfigDict, overrides: Mapping[str, object]) -> ConfigDict:
+    return resolve(with_overrides(base, {name: str(value) for name, value in overrides.items()}))
+
+
+def _at_stored_revision(
+    config: ConfigDict, stored: ConfigDict, overrides: Mapping[str, object]
+) -> ConfigDict:
+    # The usual advice, to choose another workdir, would lose the old classes.
+    remedy = f"add --config.{REVISION}={config.train.recipe_revision}"
+    return with_overrides(config, earlier_recipe(stored, config, overrides.keys(), remedy))
 
 
 def _shapes_the_network(name: str) -> bool:

@@ -62,12 +62,12 @@ def _is_rgb(array: np.ndarray) -> bool:
     return array.dtype == np.uint8 and array.shape[2:] == (3,) and array.size > 0
 
 
-def require_room(count: int, shape: tuple[int, ...], mend: str) -> None:
-    """Raises unless `count` images of `shape` fit in `MAX_BYTES`. `mend` starts the advice."""
+def require_room(count: int, shape: tuple[int, ...], advice: str) -> None:
+    """Raises unless `count` images of `shape` fit in `MAX_BYTES`. `advice` says what to do."""
     if count * math.prod(shape) > MAX_BYTES:
         raise InputError(
             f"{count:,} images of {shape[1]}x{shape[0]} pixels take over {MAX_BYTES / 1e9:g} GB. "
-            f"{mend} a smaller data.image_size."
+            f"{advice} a smaller data.image_size."
         )
 
 
@@ -101,7 +101,7 @@ class Decoder:
         remaining = iter(items)
         with ThreadPoolExecutor(_THREADS) as pool:
             while batch := list(itertools.islice(remaining, _BATCH)):
-                with _our_own_checks():
+                with _without_pillow_checks():
                     decoded = [(pool.submit(self._decode, source), tag) for source, tag in batch]
                     outcomes = [(future.result(), tag) for future, tag in decoded]
                 self._problems += [outcome for outcome, _ in outcomes if isinstance(outcome, str)]
@@ -135,7 +135,7 @@ class Decoder:
 
 
 @contextlib.contextmanager
-def _our_own_checks() -> Iterator[None]:
+def _without_pillow_checks() -> Iterator[None]:
     """Turns off Pillow's pixel limit and its warnings.
 
     The limit refuses a phone's 200 megapixels, and the warnings name no file.

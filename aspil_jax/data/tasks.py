@@ -79,7 +79,7 @@ def load_curriculum(data: ConfigDict) -> Curriculum:
 
 
 def _from_tfds(data: ConfigDict) -> Dataset:
-    records = download.through_tfds("tfds_records")
+    records = download.import_tfds_module("tfds_records")
     folder = records.find(Path(data.dir), data.name.removeprefix(_TFDS))
     dataset = records.read(folder, data.image_size)
     if len(dataset.test.labels):

@@ -12,7 +12,7 @@ from aspil_jax.models.variables import channel_layout
 from aspil_jax.training.stage import Outcome
 
 
-def of_masks_and_fusion(embedding: Embedding) -> dict[str, Any]:
+def slm_and_gbf_shares(embedding: Embedding) -> dict[str, Any]:
     """Returns `closed_share` and `fusion_share`, as percentages over the embedded images."""
     closed, norms = embedding.closed_shares, embedding.fusion_norms
     fusion_share = None
@@ -25,7 +25,7 @@ def of_masks_and_fusion(embedding: Embedding) -> dict[str, Any]:
     }
 
 
-def of_channels(
+def channel_shares(
     outcome: Outcome, now: regions.Regions, at_revival: regions.Regions | None
 ) -> dict[str, float | None]:
     """Returns `live_share` and `revived_kept`, as percentages.
@@ -34,15 +34,15 @@ def of_channels(
     task could not keep any revived channel.
     """
     layout = channel_layout(Network(outcome.architecture))["params"]
-    alive = regions.alive(outcome.variables["params"], layout)
+    has_large_gamma = regions.channels_with_large_gamma(outcome.variables["params"], layout)
 
     def joined(by_space: Mapping[str, Any]) -> np.ndarray:
-        return np.concatenate([by_space[space] for space in alive])
+        return np.concatenate([by_space[space] for space in has_large_gamma])
 
     old = joined(now)
 
     def kept_share(among: np.ndarray) -> float | None:
-        return float(100 * (joined(alive) & old)[among].mean()) if among.any() else None
+        return float(100 * (joined(has_large_gamma) & old)[among].mean()) if among.any() else None
 
     return {
         "live_share": None if old.all() else kept_share(old),

@@ -35,12 +35,12 @@ def diagnose(plan: Plan, task: int, outcome: Outcome) -> Diagnosis:
         found["nearest_mean"] = plan.scores(nearest, task).accuracy
     if plan.tasks[0] == 1 and seen > 1 and len(features):  # `learn` lacks the old images
         every = plan.curriculum.train.of_classes(0, seen)
-        probed = _probed(embedder(every.images).features, every.labels, features)
+        probed = _probe_predictions(embedder(every.images).features, every.labels, features)
         found["probe"] = plan.scores(probed, task).accuracy
     return found
 
 
-def _probed(features: np.ndarray, labels: np.ndarray, queries: np.ndarray) -> np.ndarray:
+def _probe_predictions(features: np.ndarray, labels: np.ndarray, queries: np.ndarray) -> np.ndarray:
     from sklearn.exceptions import ConvergenceWarning  # slow to import
     from sklearn.linear_model import LogisticRegression
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.config.learning import learning_config
+from aspil_jax.config.learning import learning_config, starting_config
 from aspil_jax.config.values import lasting_settings
 from aspil_jax.data.held_out import HeldOutSet
 from aspil_jax.data.sources import own_images
@@ -66,13 +66,16 @@ def add_task(
     """Does the work of `learn`, and returns the model's latest snapshot."""
     runtime.tune_process()
     folder = Workdir(workdir)
-    _require_apart(folder, images)
+    _require_workdir_outside_data(folder, images)
     with contextlib.ExitStack() as held:
         if exists := folder.path.exists():  # else bad input must leave no folder behind
             held.enter_context(folder.writing())
         previous = _saved_model(folder)
-        stored = None if folder.checkpoints.is_empty() else folder.stored_config()
-        config = learning_config(stored, given, overrides, has_model=previous is not None)
+        if previous:
+            config = learning_config(folder.stored_config(), given, overrides)
+        else:
+            stopped = None if folder.checkpoints.is_empty() else folder.stored_config()
+            config = starting_config(stopped, given, overrides)
         if declare_method(config).keeps_all_data:
             raise InputError(
                 f"{config.method} needs all earlier images, which learn does not keep."
@@ -102,7 +105,7 @@ def add_task(
     return snapshot
 
 
-def _require_apart(folder: Workdir, images: Any) -> None:
+def _require_workdir_outside_data(folder: Workdir, images: Any) -> None:
     if isinstance(images, str | os.PathLike):
         data = Path(images).expanduser().resolve()
         if folder.path.resolve().is_relative_to(data):

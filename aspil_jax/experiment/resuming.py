@@ -23,8 +23,9 @@ def config_to_run(given: ConfigDict, folder: Workdir) -> ConfigDict:
             "This config has no tasks. Use `aspil learn --workdir=DIR --data=DIR`, or set "
             "data.dir and data.task_sizes to divide one folder's classes into tasks."
         )
-    config = with_overrides(checked, processes.on_first(lambda: folder.kept_recipe(checked)))
-    processes.on_first(lambda: folder.require_fit_for(config))
+    overrides = processes.on_first(lambda: folder.earlier_recipe_overrides(checked))
+    config = with_overrides(checked, overrides)
+    processes.on_first(lambda: folder.require_compatible(config))
     return config
 
 
@@ -34,13 +35,15 @@ def is_finished(config: ConfigDict, folder: Workdir) -> bool:
 
 
 @contextlib.contextmanager
-def opened(folder: Workdir, config: ConfigDict, will_train: bool) -> Iterator[TaskSnapshot | None]:
+def locked_workdir(
+    folder: Workdir, config: ConfigDict, will_train: bool
+) -> Iterator[TaskSnapshot | None]:
     """Locks the workdir, brings its files up to date, and yields its last snapshot, if any."""
     with contextlib.ExitStack() as held:
 
         def lock_and_read() -> TaskSnapshot | None:
             held.enter_context(folder.writing())
-            folder.require_fit_for(config)  # another writer may have come and gone meanwhile
+            folder.require_compatible(config)  # another writer may have come and gone meanwhile
             snapshot = folder.snapshot() if folder.checkpoints.finished_tasks() else None
             if snapshot:
                 publish_if_behind(folder, snapshot)

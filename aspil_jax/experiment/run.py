@@ -13,7 +13,7 @@ from aspil_jax.experiment.agreement import shared_plan
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.experiment.progress import Progress
 from aspil_jax.experiment.publish import publish
-from aspil_jax.experiment.resuming import config_to_run, is_finished, opened
+from aspil_jax.experiment.resuming import config_to_run, is_finished, locked_workdir
 from aspil_jax.experiment.supervisor import Supervisor
 from aspil_jax.experiment.task import learn_task
 from aspil_jax.storage.snapshots import RollingSnapshot, TaskSnapshot
@@ -39,7 +39,7 @@ def train(
     folder = Workdir(workdir)
     config = config_to_run(config, folder)
     plan = None if is_finished(config, folder) else shared_plan(config)  # loads the data
-    with opened(folder, config, will_train=plan is not None) as snapshot:
+    with locked_workdir(folder, config, will_train=plan is not None) as snapshot:
         if plan:
             snapshot = learn_remaining(plan, folder, snapshot, deadline)
     assert snapshot is not None

@@ -12,8 +12,9 @@ from aspil_jax.experiment import activity, results
 from aspil_jax.experiment.diagnosis import Diagnosis, diagnose
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.experiment.supervisor import Supervisor
-from aspil_jax.incremental import metrics, regions
+from aspil_jax.incremental import metrics
 from aspil_jax.incremental.exemplars import choose_exemplars
+from aspil_jax.incremental.regions import Regions, all_old
 from aspil_jax.inference.classifier import class_scores, unit_class_means
 from aspil_jax.inference.embedder import Embedder
 from aspil_jax.models.backbones.pretrained import overlaid
@@ -54,22 +55,22 @@ def learn_task(
     )
     log = interrupted.log if interrupted else TaskLog()
     layout = channel_layout(Network(plan.method.architecture))["params"]
-    masks = previous.regions if previous else regions.all_old(outcome.variables["params"], layout)
+    regions = previous.regions if previous else all_old(outcome.variables["params"], layout)
     stages = plan.method.stages(number)
     for place in range(interrupted.stage if interrupted else 0, len(stages)):
         run = StageRun(plan.setup, stages[place], task, _key(plan, number, place + 1))
-        state = run.first_state(outcome.variables, masks)
+        state = run.first_state(outcome.variables, regions)
         if interrupted and place == interrupted.stage:
             state = interrupted.state_like(run.trimmed(state, interrupted.steps_done))
         state = supervisor.finish(run, state, number, place, log)
-        outcome, masks = dataclasses.replace(outcome, variables=state.learned), state.regions
+        outcome, regions = dataclasses.replace(outcome, variables=state.learned), state.regions
         if conclude := run.stage.conclude:
             variables = processes.on_first(functools.partial(conclude, outcome))
             outcome = dataclasses.replace(outcome, variables=variables)
         if found := processes.on_first(functools.partial(_diagnosis, plan, number, outcome)):
             log.diagnoses[run.stage.name] = found
             supervisor.progress.diagnosis(number, run.stage.name, found)
-    return processes.on_first(lambda: _snapshot(plan, number, outcome, masks, previous, log))
+    return processes.on_first(lambda: _task_snapshot(plan, number, outcome, regions, previous, log))
 
 
 def _diagnosis(plan: Plan, task: int, outcome: Outcome) -> Diagnosis | None:
@@ -95,11 +96,11 @@ def _before_training(plan: Plan, task: int, previous: TaskSnapshot | None) -> Ou
     )
 
 
-def _snapshot(
+def _task_snapshot(
     plan: Plan,
     task: int,
     outcome: Outcome,
-    masks: regions.Regions,
+    regions: Regions,
     previous: TaskSnapshot | None,
     log: TaskLog,
 ) -> TaskSnapshot:
@@ -109,12 +110,13 @@ def _snapshot(
     embedder = Embedder(method.architecture, outcome.variables)
     memory, means = outcome.training_set.of_classes(0, 0), None
     if method.memory_size is not None:
-        memory, means = _remember(outcome, method.memory_size, embedder, previous)
+        memory, means = _update_memory(outcome, method.memory_size, embedder, previous)
     notes = method.take_notes(outcome) if method.take_notes else None
     test = curriculum.test_images(task)
     embedding = embedder(test.images)
     stages = method.stages(task)
     can_keep = any(stage.revival for stage in stages) and any(stage.split for stage in stages)
+    at_revival = previous.regions if previous and can_keep else None
 
     def predicted(class_means: np.ndarray | None) -> np.ndarray:
         return class_scores(embedding.features, embedding.logits, seen, class_means).argmax(1)
@@ -131,8 +133,8 @@ def _snapshot(
         head_accuracy=scored(None).accuracy if method.architecture.names_classes else None,
         nearest_mean_accuracy=None if means is None else scored(means).accuracy,
         parameters=parameters_without_head(outcome.variables["params"]),
-        **activity.of_masks_and_fusion(embedding),
-        **activity.of_channels(outcome, masks, previous.regions if previous and can_keep else None),
+        **activity.slm_and_gbf_shares(embedding),
+        **activity.channel_shares(outcome, regions, at_revival),
         steps=plan.steps_of(task),
         seconds=log.seconds | {"evaluate": time.monotonic() - started},
         diagnosis=log.diagnoses or None,
@@ -143,7 +145,7 @@ def _snapshot(
     return TaskSnapshot(
         method.architecture,
         outcome.variables,
-        masks,
+        regions,
         memory,
         used_means,
         held_out_set,
@@ -155,7 +157,7 @@ def _snapshot(
     )
 
 
-def _remember(
+def _update_memory(
     outcome: Outcome, budget: int, embedder: Embedder, previous: TaskSnapshot | None
 ) -> tuple[LabelledImages, np.ndarray]:
     """Returns the new exemplar memory, and its [classes, features] class means."""

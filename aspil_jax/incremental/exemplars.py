@@ -8,7 +8,7 @@ import numpy as np
 from aspil_jax.data.images import LabelledImages
 
 
-def shares(available: np.ndarray, budget: int) -> np.ndarray:
+def exemplar_counts(available: np.ndarray, budget: int) -> np.ndarray:
     """Returns how many exemplars each class keeps, given the images `available` in each.
 
     The budget is split evenly. A class with fewer images than its share keeps them all, and the
@@ -62,7 +62,7 @@ def choose_exemplars(
     with no other image keeps a prefix. `features` is [candidates, features], normalised.
     """
     members = [np.flatnonzero(candidates.labels == c) for c in range(candidates.labels.max() + 1)]
-    counts = shares(np.array([len(indices) for indices in members]), budget)
+    counts = exemplar_counts(np.array([len(indices) for indices in members]), budget)
     herded = np.unique(candidates.labels[exemplars:])
     padded = np.full((len(herded), max(len(members[label]) for label in herded)), -1)
     for row, label in zip(padded, herded, strict=True):

@@ -58,7 +58,7 @@ def fading_costs(params: Tree, gradients: Tree, layout: Tree) -> ChannelScores:
     return {space: jnp.square(change) for space, change in changes.items()}
 
 
-def alive(params: Tree, layout: Tree) -> dict[str, np.ndarray]:
+def channels_with_large_gamma(params: Tree, layout: Tree) -> dict[str, np.ndarray]:
     """Returns False, by space, for each channel whose every γ is too small to pass a signal on."""
     spaces = gammas_by_space(params, layout)
     return {space: np.abs(gammas).max(0) > _DEAD_GAMMA for space, gammas in spaces.items()}

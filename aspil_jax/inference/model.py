@@ -68,7 +68,7 @@ class Model:
         if not labels:
             raise InputError(f"{data} has no image of a class that the model has learned.")
         scores = Scores.of(np.array(predicted), np.array(labels), self._snapshot.task_sizes)
-        return evaluation(self, scores, splits.scored_on if splits.held_out else "given")
+        return evaluation_record(self, scores, splits.scored_on if splits.held_out else "given")
 
     def export(self, file: str | os.PathLike[str]) -> None:
         """Writes the network without its free channels, for `jax.export.deserialize`."""
@@ -93,7 +93,7 @@ def load(workdir: str | os.PathLike[str], task: int | None = None) -> Model:
     return Model(Workdir(workdir).snapshot(task))
 
 
-def evaluation(model: Model, scores: Scores, scored_on: str) -> dict[str, Any]:
+def evaluation_record(model: Model, scores: Scores, scored_on: str) -> dict[str, Any]:
     """Returns the scores in the form that `eval --format=json` prints."""
     per_class = zip(model.class_names, scores.per_class, strict=True)
     return {

@@ -23,7 +23,8 @@ from aspil_jax.training.stage import Outcome, Scope
 from aspil_jax.training.terms import CrossEntropy, Forward, Term
 
 _IMAGES_PER_DRAW = 32
-_STIFFEST = 0.5  # caps rate * weight * Fisher; SGD with Nesterov momentum 0.9 diverges from 1.36
+# The cap on rate * weight * Fisher. SGD with Nesterov momentum 0.9 diverges from 1.36.
+_MAX_STIFFNESS = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +57,7 @@ def fisher_draw(logits_of: Callable[[Tree], jax.Array], params: Tree, signs: jax
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _with_batch(
+def _add_batch_fisher(
     architecture: Architecture,
     total: Tree,
     variables: Tree,
@@ -83,7 +84,7 @@ def summed_fisher(outcome: Outcome) -> Tree:
         signs = generator.choice([-1, 1], (len(places), outcome.architecture.capacity))
         signs[places >= len(images)] = 0  # padding
         batch = images[places % len(images)]
-        total = _with_batch(
+        total = _add_batch_fisher(
             outcome.architecture, total, variables, batch, np.float32(signs), classes
         )
     fisher = jax.tree.map(lambda leaf: np.asarray(leaf) / len(images), total)
@@ -93,7 +94,7 @@ def summed_fisher(outcome: Outcome) -> Tree:
 @with_fields(RATE_AND_HEAD | {"weight": positive(40.0)}, reads_memory_size=False)
 def ewc(config: ConfigDict) -> Method:
     own = config.ewc
-    penalty = Consolidation(own.weight, _STIFFEST / (own.rate * own.weight))
+    penalty = Consolidation(own.weight, _MAX_STIFFNESS / (own.rate * own.weight))
     terms = (CrossEntropy(new_classes_only=True), penalty)
     method = one_stage(config, own.rate, own.head, terms, scope=Scope.ALL_BUT_OLD_CLASSES)
     return dataclasses.replace(method, memory_size=None, take_notes=summed_fisher)

@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 from aspil_jax.errors import InputError
 from aspil_jax.report import charts, summaries
-from aspil_jax.report.drawing import plain_text
+from aspil_jax.report.drawing import report_style
 from aspil_jax.report.fairness import warnings_about
 from aspil_jax.report.folder import PAGE, ReportFolder
 from aspil_jax.report.idle_parts import idle_parts
@@ -43,7 +43,7 @@ def write_report(
     tables = [summaries.summary(groups), summaries.by_task(groups), summaries.cost(groups)]
     if (settings := summaries.differing_settings(groups)).rows:
         tables.append(settings)
-    with plain_text():
+    with report_style():
         tables = [lead, *tables] if lead else tables
         sections = [Section("", "Overview", _TERMS, tables, charts.comparisons(groups))]
         for number, group in enumerate(tqdm(groups, "drawing", leave=False, disable=None), 1):

@@ -32,7 +32,7 @@ class Picture(NamedTuple):
 
 
 @contextlib.contextmanager
-def plain_text() -> Iterator[None]:
+def report_style() -> Iterator[None]:
     """Sets the report's matplotlib style, in which a name with two dollar signs is no formula."""
     style = matplotlib.rc_context()
     with style, warnings.catch_warnings():

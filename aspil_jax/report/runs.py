@@ -61,7 +61,7 @@ class Run:
             return None
         return zlib.crc32(np.sort(held_out_set.digests).data) if held_out_set else None
 
-    def repeats(self, other: "Run") -> bool:
+    def is_replicate_of(self, other: "Run") -> bool:
         """Returns whether `other` is the same experiment with another seed."""
         return (
             self.seed != other.seed
@@ -102,7 +102,7 @@ def find_groups(paths: Iterable[Path]) -> list[Group]:
         found |= {workdir.resolve(): Path(os.path.abspath(workdir)) for workdir in inside}
     grouped: list[list[Run]] = []
     for run in map(Run.read, found.values()):
-        if like := next((runs for runs in grouped if all(map(run.repeats, runs))), None):
+        if like := next((runs for runs in grouped if all(map(run.is_replicate_of, runs))), None):
             like.append(run)
         else:
             grouped.append([run])

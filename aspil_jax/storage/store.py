@@ -37,7 +37,7 @@ class SnapshotStore:
         options = ocp.CheckpointManagerOptions(
             create=False,
             enable_async_checkpointing=False,
-            multiprocessing_options=_alone(),
+            multiprocessing_options=_single_process_options(),
             max_to_keep=self._keep,
             cleanup_tmp_directories=True,
         )
@@ -75,7 +75,7 @@ class SnapshotStore:
         )
 
 
-def _alone() -> ocp.options.MultiprocessingOptions:
+def _single_process_options() -> ocp.options.MultiprocessingOptions:
     """Returns orbax options under which this process waits for no other."""
     index = jax.process_index()
     return ocp.options.MultiprocessingOptions(primary_host=index, active_processes={index})
@@ -83,8 +83,8 @@ def _alone() -> ocp.options.MultiprocessingOptions:
 
 def _handlers() -> dict[str, Any]:
     return {
-        "arrays": ocp.StandardCheckpointHandler(multiprocessing_options=_alone()),
-        "record": ocp.JsonCheckpointHandler(multiprocessing_options=_alone()),
+        "arrays": ocp.StandardCheckpointHandler(multiprocessing_options=_single_process_options()),
+        "record": ocp.JsonCheckpointHandler(multiprocessing_options=_single_process_options()),
     }
 
 

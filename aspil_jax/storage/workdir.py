@@ -50,12 +50,12 @@ class Workdir:
                         "would overwrite it. Move it away, or choose another --workdir."
                     )
 
-    def kept_recipe(self, config: ConfigDict) -> dict[str, str]:
+    def earlier_recipe_overrides(self, config: ConfigDict) -> dict[str, str]:
         """Returns the overrides for a run that began with an earlier revision of its recipe."""
         self.require_safe_to_write()
         return {} if self.checkpoints.is_empty() else earlier_recipe(self.stored_config(), config)
 
-    def require_fit_for(self, config: ConfigDict) -> None:
+    def require_compatible(self, config: ConfigDict) -> None:
         """Raises unless the folder is safe to write and holds no work from another config."""
         self.require_safe_to_write()
         if self.checkpoints.is_empty() and not (self.path / CONFIG_FILE).exists():

@@ -48,16 +48,16 @@ def plan_jobs(
         raise InputError(f"This sweep sets {taken[0]} itself. Choose runs with --only and --seeds.")
     rows = [row for row in sweep.rows if row.changes is not None]
     jobs = [_job(row, size, {**overrides, "seed": str(n)}, root) for n in seeds for row in rows]
-    jobs = _at_the_revision_begun(jobs)
+    jobs = _with_matching_revisions(jobs)
     for job in jobs:  # any refusal comes before the first run's hours
         declare_method(job.config)
-        Workdir(job.workdir).require_fit_for(job.config)
+        Workdir(job.workdir).require_compatible(job.config)
     return jobs
 
 
-def _at_the_revision_begun(jobs: Sequence[Job]) -> list[Job]:
+def _with_matching_revisions(jobs: Sequence[Job]) -> list[Job]:
     """Gives a method's new runs the recipe revision of its begun ones, so that they compare."""
-    kept = [Workdir(job.workdir).kept_recipe(job.config) for job in jobs]
+    kept = [Workdir(job.workdir).earlier_recipe_overrides(job.config) for job in jobs]
     begun = {job.config.method: own for job, own in zip(jobs, kept, strict=True) if own}
     revised = []
     for job, overrides in zip(jobs, kept, strict=True):
@@ -80,7 +80,7 @@ def _job(row: Row, size: str, overrides: Mapping[str, str], root: Path) -> Job:
     return Job(row.name, config, root / row.protocol.name / name / f"seed-{config.seed}")
 
 
-class Ending(NamedTuple):
+class SweepOutcome(NamedTuple):
     diverged: list[Job]
     out_of_time: bool
 
@@ -91,7 +91,7 @@ class Ending(NamedTuple):
             raise TrainingDivergedError(f"These runs diverged: {'; '.join(names)}.")
 
 
-def run_jobs(jobs: Sequence[Job], time_limit: float) -> Ending:
+def run_jobs(jobs: Sequence[Job], time_limit: float) -> SweepOutcome:
     """Trains the unfinished jobs in turn until the time limit. If one diverges, the rest go on."""
     deadline, diverged = time.monotonic() + time_limit, []
     for number, job in enumerate(jobs, 1):
@@ -104,13 +104,13 @@ def run_jobs(jobs: Sequence[Job], time_limit: float) -> Ending:
             note(f"warning: {error}")
             diverged.append(job)
         except TimeLimitError:
-            return Ending(diverged, out_of_time=True)
+            return SweepOutcome(diverged, out_of_time=True)
         if time.monotonic() > deadline and not all(later.finished_run() for later in jobs[number:]):
-            return Ending(diverged, out_of_time=True)
-    return Ending(diverged, out_of_time=False)
+            return SweepOutcome(diverged, out_of_time=True)
+    return SweepOutcome(diverged, out_of_time=False)
 
 
-def only(jobs: Sequence[Job], rows: Collection[str]) -> list[Job]:
+def jobs_in_rows(jobs: Sequence[Job], rows: Collection[str]) -> list[Job]:
     names = list(dict.fromkeys(job.row for job in jobs))
     if unknown := [name for name in rows if name not in names]:
         raise InputError(f"This sweep has no run {unknown[0]!r}; choose from {', '.join(names)}.")

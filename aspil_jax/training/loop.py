@@ -95,7 +95,7 @@ class StageRun:
             notes=task.notes,
         )
 
-    def first_state(self, variables: Tree, masks: regions.Regions) -> TrainState:
+    def first_state(self, variables: Tree, channel_regions: regions.Regions) -> TrainState:
         """Returns the state before the first step, on the host, from the prior stage's result."""
         setup, stage, step = self._setup, self.stage, jax.device_put(np.int32(0))
         network = Network(setup.architecture)
@@ -103,22 +103,28 @@ class StageRun:
             variables = overlaid(fresh_variables(network, self._start_key), self._task.pretrained)
         if stage.revival:
             fresh, layout = fresh_variables(network, self._start_key), channel_layout(network)
-            variables = regions.cut(variables, layout, masks)
+            variables = regions.cut(variables, layout, channel_regions)
             variables = regions.revive(
-                variables, fresh, layout, masks, **dataclasses.asdict(stage.revival)
+                variables, fresh, layout, channel_regions, **dataclasses.asdict(stage.revival)
             )
-        main = _at_rest(variables, lambda: stage_optimiser(setup, stage, self._inputs, step, masks))
+        main = _with_zero_momentum(
+            variables, lambda: stage_optimiser(setup, stage, self._inputs, step, channel_regions)
+        )
         auxiliary = None
         if stage.auxiliary:
             fresh = fresh_variables(AuxiliaryBranch(setup.architecture), self._start_key)
-            auxiliary = _at_rest(fresh, lambda: unmasked_optimiser(setup, self._inputs, step))
+            auxiliary = _with_zero_momentum(
+                fresh, lambda: unmasked_optimiser(setup, self._inputs, step)
+            )
         own_teacher = variables if stage.own_teacher else None
         average = variables if setup.averaged_share else None
         costs: Tree = None
         # A stage of a few steps ranks before it has seen a gradient, and so by γ.
         if stage.split and stage.split.by_use and self._ranking_step:
-            costs = {space: np.zeros(old.shape, np.float32) for space, old in masks.items()}
-        return TrainState(step, main, auxiliary, masks, own_teacher, average, costs)
+            costs = {
+                space: np.zeros(old.shape, np.float32) for space, old in channel_regions.items()
+            }
+        return TrainState(step, main, auxiliary, channel_regions, own_teacher, average, costs)
 
     def trimmed(self, state: TrainState, steps_done: int) -> TrainState:
         """Returns `state`, without the auxiliary branch if the fusion weight has reached zero."""
@@ -173,7 +179,9 @@ class StageRun:
         return state._replace(regions=rank(params, state.fading_costs, ratio))
 
 
-def _at_rest(variables: Tree, optimiser: Callable[[], optax.GradientTransformation]) -> Branch:
+def _with_zero_momentum(
+    variables: Tree, optimiser: Callable[[], optax.GradientTransformation]
+) -> Branch:
     """Returns a branch whose optimiser state is all zeros, without compiling anything."""
     shapes = jax.eval_shape(lambda: optimiser().init(variables["params"]))
     return Branch(variables, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))

@@ -13,7 +13,7 @@ Uint32Array = Any  # a uint32 array, of JAX or of NumPy
 _ROUNDS = 32  # an image stays in place through all of them with a chance of 2**-32
 
 
-def _mixed(words: Uint32Array) -> Uint32Array:
+def _hash(words: Uint32Array) -> Uint32Array:
     """Returns a bijective hash of each word, with the constants of MurmurHash3's finaliser."""
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         words = (words ^ (words >> shift)) * np.uint32(factor)
@@ -35,10 +35,10 @@ def chosen_images(
     epochs, batches = divmod(steps[:, None], (count + (batch_size - 1)) // batch_size)
     indices = (batches * batch_size + positions) % count
     rounds = np.arange(_ROUNDS, dtype=np.uint32)[:, None, None]
-    keys = _mixed(_mixed(seed ^ _mixed(epochs)) + rounds)
+    keys = _hash(_hash(seed ^ _hash(epochs)) + rounds)
     for key, pivot in zip(keys, keys % count, strict=True):
         partners = pivot + count * (indices > pivot) - indices
-        swaps = _mixed(key ^ indices.clip(partners)) >> 31  # one coin for both of a pair
+        swaps = _hash(key ^ indices.clip(partners)) >> 31  # one coin for both of a pair
         indices += swaps * (partners - indices)
     return indices
 

@@ -41,27 +41,27 @@ def _grey(image: jax.Array) -> jax.Array:
     return ((image * jnp.array(_LUMA)).sum(2, keepdims=True) + 2**15) >> 16
 
 
-def _away_from(dull: Amount, image: jax.Array, factor: Amount) -> jax.Array:
+def _blend(dull: Amount, image: jax.Array, factor: Amount) -> jax.Array:
     """Blends two images. A factor of 0 gives `dull`, 1 gives `image`, and more exaggerates it."""
     return jnp.clip(dull + factor * (image - dull), 0, 255).astype(jnp.int32)
 
 
 def brightness(image: jax.Array, factor: Amount) -> jax.Array:
-    return _away_from(0, image, factor)
+    return _blend(0, image, factor)
 
 
 def colour(image: jax.Array, factor: Amount) -> jax.Array:
-    return _away_from(_grey(image), image, factor)
+    return _blend(_grey(image), image, factor)
 
 
 def contrast(image: jax.Array, factor: Amount) -> jax.Array:
-    return _away_from(jnp.floor(_grey(image).mean() + 0.5), image, factor)
+    return _blend(jnp.floor(_grey(image).mean() + 0.5), image, factor)
 
 
 def sharpness(image: jax.Array, factor: Amount) -> jax.Array:
     rows = image[:-2] + image[1:-1] + image[2:]
     weighted = rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:] + 4 * image[1:-1, 1:-1]
-    return _away_from(image.at[1:-1, 1:-1].set((weighted + 6) // 13), image, factor)
+    return _blend(image.at[1:-1, 1:-1].set((weighted + 6) // 13), image, factor)
 
 
 def _centres(image: jax.Array) -> tuple[jax.Array, jax.Array]:

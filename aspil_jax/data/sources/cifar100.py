@@ -47,4 +47,4 @@ def load(location: Path) -> Dataset:
 
 
 def _from_records(folder: Path) -> Dataset:
-    return download.through_tfds("tfds_records").read(folder, _SIDE)
+    return download.import_tfds_module("tfds_records").read(folder, _SIDE)

@@ -27,7 +27,7 @@ class Published(NamedTuple):
     forms: str  # what `data.dir` may name
 
 
-def through_tfds(module: str) -> ModuleType:
+def import_tfds_module(module: str) -> ModuleType:
     """Imports a module of this package that needs TFDS. Other runs work without TFDS installed."""
     if importlib.util.find_spec("tensorflow_datasets") is None:
         raise InputError("This needs tensorflow-datasets, which is not installed.")
@@ -48,7 +48,7 @@ def fetch(published: Published, location: Path, download: Callable[[ModuleType],
         raise _not_found(published, location, f"it cannot be downloaded ({problem})")
     try:
         with filelock.FileLock(location / ".download.lock"):  # runs started together take turns
-            return download(through_tfds("tfds_download"))
+            return download(import_tfds_module("tfds_download"))
     except Exception as error:  # TFDS raises many kinds, with no common base
         reason = f"the download failed ({type(error).__name__}: {one_line(error)})"
         raise _not_found(published, location, reason) from error

@@ -23,7 +23,7 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     if jax.default_backend() != "cpu" or is_exported:
         return stock_convolve(x, kernel, stride)
     size, _, channels, _ = kernel.shape
-    if (size, stride) == (3, 1) and channels > _FEW_CHANNELS and winograd.pays(*x.shape[1:]):
+    if (size, stride) == (3, 1) and channels > _FEW_CHANNELS and winograd.is_faster(*x.shape[1:]):
         return winograd.convolve(x, kernel)
     if size == 1 or channels <= _FEW_CHANNELS or max(x.shape[1:3]) <= _SMALL_MAP * stride:
         patches = _patches(x, size, stride)

@@ -27,7 +27,7 @@ class _Transforms(NamedTuple):
     outputs: np.ndarray  # Aᵀ: [products, tiles, length]
 
 
-def _evaluation(coefficients: int) -> np.ndarray:
+def _vandermonde(coefficients: int) -> np.ndarray:
     """Returns the matrix that evaluates a polynomial at each point.
 
     The last row is for infinity, and gives the leading coefficient.
@@ -47,9 +47,9 @@ def _transforms(length: int) -> _Transforms:
     windows = np.stack([np.eye(_TILE + 2, length, start - 1) for start in starts], 1)
     tiles = np.stack([np.eye(_TILE, length, start) for start in starts], 1)
     return _Transforms(
-        np.tensordot(np.linalg.inv(_evaluation(_TILE + 2)).T, windows, 1),
-        _evaluation(3),
-        np.tensordot(_evaluation(_TILE), tiles, 1),
+        np.tensordot(np.linalg.inv(_vandermonde(_TILE + 2)).T, windows, 1),
+        _vandermonde(3),
+        np.tensordot(_vandermonde(_TILE), tiles, 1),
     )
 
 
@@ -87,7 +87,7 @@ def _axis_by_axis(x: jax.Array, filters: jax.Array) -> jax.Array:
     return _matrix(down.outputs).T @ rows.reshape(len(rows), -1)
 
 
-def pays(height: int, width: int, channels: int) -> bool:
+def is_faster(height: int, width: int, channels: int) -> bool:
     """Returns whether the products saved outweigh the transforms, which grow with the map."""
     return height * width <= _WHOLE_MAP or channels >= max(_MANY_CHANNELS, height, width)
 
