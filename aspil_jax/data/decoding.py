@@ -118,7 +118,7 @@ class Decoder:
         images, problems = plural(len(self._problems), "image"), bulleted(self._problems)
         if not skip_unreadable:
             way_out = "" if skip_unreadable is None else ", or pass --skip_unreadable"
-            raise InputError(f"Cannot read {images}. Mend or remove each{way_out}.{problems}")
+            raise InputError(f"Cannot read {images}. Fix or remove each{way_out}.{problems}")
         note(f"Skipped {images} that cannot be read:{problems}")
 
     def _decode(self, source: Source) -> np.ndarray | str:

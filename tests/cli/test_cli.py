@@ -1,13 +1,6 @@
-import json
-import re
-
-import numpy as np
 import pytest
-from tiny import ROOT, tiny_config
 
 import aspil_jax
-from aspil_jax.config.fields import FIELDS
-from aspil_jax.config.values import flatten, resolve, with_overrides
 
 QUICK = "--config=quickstart.py"
 
@@ -91,12 +84,6 @@ def test_a_broken_config_file_is_bad_input(cli, tmp_path, source, message):
     assert message in errors
 
 
-def test_a_config_file_saved_on_windows_loads(tmp_path):
-    source = (ROOT / "configs/cifar100.py").read_text(encoding="utf-8")
-    (tmp_path / "mine.py").write_text(source, encoding="utf-8-sig", newline="\r\n")
-    assert aspil_jax.load_config(tmp_path / "mine.py") == aspil_jax.load_config("cifar100.py")
-
-
 def test_a_value_may_follow_its_flag_after_a_space(cli, monkeypatch):
     def stop(config, workdir, time_limit):
         raise aspil_jax.InputError(f"{config.model.slm} {workdir}")
@@ -105,42 +92,8 @@ def test_a_value_may_follow_its_flag_after_a_space(cli, monkeypatch):
     assert cli(QUICK, "--config.model.slm", "false")[2] == "error: False runs/quickstart\n"
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "value"),
-    [
-        ("data.task_sizes", "(5, 3)", (5, 3)),
-        ("data.task_sizes", "5,3", (5, 3)),
-        ("data.task_sizes", "[5, 3]", (5, 3)),
-        ("data.task_sizes", "(5)", (5,)),
-        ("aspil.rate", "1", 1.0),
-        ("model.gbf", "False", False),
-        ("data.dir", "2024", "2024"),
-    ],
-)
-def test_overrides_take_their_fields_type(name, text, value):
-    parsed = flatten(with_overrides(aspil_jax.default_config(), {name: text}))[name]
-    assert (parsed, type(parsed)) == (value, type(value))
-
-
-def test_numpy_numbers_become_plain_ones():
-    config = resolve({"seed": np.int64(3), "data": {"task_sizes": tuple(np.full(2, 4))}})
-    assert json.dumps([config.seed, config.data.task_sizes]) == "[3, [4, 4]]"
-
-
-def test_a_stored_config_that_lacks_a_field_takes_its_default():
-    stored = tiny_config().to_dict()
-    del stored["aspil"]["fade"]
-    assert resolve(stored) == tiny_config()
-
-
 def test_a_batch_that_the_devices_cannot_share_is_refused(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("jax.device_count", lambda: 3)
     status, _, errors = cli(QUICK, f"--workdir={tmp_path}")
     assert status == 2
     assert "multiple of 3" in errors
-
-
-def test_the_manual_lists_every_config_field():
-    manual = (ROOT / "docs/config.md").read_text(encoding="utf-8")
-    listed = set(re.findall(r"`([\w.]+)`", manual))
-    assert set(FIELDS) - listed == set()

@@ -1,7 +1,6 @@
 """A command that began a run under an earlier revision of its recipe still resumes it."""
 
 import json
-import shutil
 import warnings
 import zipfile
 
@@ -185,9 +184,3 @@ def test_a_field_added_since_format_1_keeps_a_stopped_learns_fingerprint():
         stored = json.loads(archive.read("workdir/config.json"))
     assert lasting_settings(resolve(stored)).keys() <= flatten(stored).keys()
     assert lasting_settings(bundled("folder.py"))["train.optimiser"] == "muon"
-
-
-@pytest.mark.parametrize("name", ["cifar100_cpu.py", "folder.py", "quickstart.py"])
-def test_a_copy_of_a_revised_config_stands_alone(name, tmp_path):
-    copy = shutil.copy(ROOT / "configs" / name, tmp_path / "mine.py")
-    assert aspil_jax.load_config(copy) == aspil_jax.load_config(name)

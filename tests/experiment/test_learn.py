@@ -124,6 +124,7 @@ def test_a_finished_benchmark_run_is_extended_past_its_heads_capacity(trained, t
     digit = min(set(range(10)) - set(map(int, before["class_names"])))
     model = aspil_jax.learn(workdir, *as_arrays({"new": (digit, range(75))}))
     assert [Workdir(workdir).snapshot(task).architecture.capacity for task in (3, 4)] == [7, 32]
+    assert [Workdir(workdir).snapshot(task).command for task in (3, 4)] == ["train", "learn"]
     results = results_of(workdir)
     assert results["accuracy_matrix"][:3] == before["accuracy_matrix"]
     assert results["old_accuracy"][-1] > before["final_accuracy"] - 20

@@ -166,7 +166,7 @@ def test_each_sign_is_reported_just_under_its_bound(key):
     assert idle_parts({**ACTING, key: [None, lower]}).keys() == {key}
 
 
-@pytest.mark.parametrize("file", sorted((ROOT / "configs").glob("*.py")), ids=lambda f: f.name)
+@pytest.mark.parametrize("file", sorted((ROOT / "configs").rglob("*.py")), ids=lambda f: f.name)
 def test_every_bundled_config_starts_the_parts_where_they_can_learn(file):
     config = aspil_jax.load_config(file)
     assert (config.model.slm_start, config.model.gbf_start) == ("responsive", "open")

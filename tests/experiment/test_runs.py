@@ -181,7 +181,7 @@ def test_the_cache_spares_a_later_process_with_another_workdir_and_epoch_count(t
     assert "PERSISTENT COMPILATION CACHE MISS" not in errors
 
 
-def test_a_finished_run_prints_its_result_and_mends_its_files(trained, cli, tmp_path):
+def test_a_finished_run_prints_its_result_and_repairs_its_files(trained, cli, tmp_path):
     workdir = copy_up_to_task(trained("finetune")[0], tmp_path / "moved", 3)
     results = trained("finetune")[1]
     (workdir / "results.json").unlink()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from aspil_jax.data.images import LabelledImages
-from aspil_jax.incremental.exemplars import choose_exemplars, shares
+from aspil_jax.incremental.exemplars import choose_exemplars, exemplar_counts
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from aspil_jax.incremental.exemplars import choose_exemplars, shares
     ],
 )
 def test_shares(available, budget, expected):
-    assert shares(np.array(available), budget).tolist() == expected
+    assert exemplar_counts(np.array(available), budget).tolist() == expected
 
 
 def herd_by_search(features, members, picks):

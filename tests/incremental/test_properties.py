@@ -13,7 +13,7 @@ from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.sources.own_images import Example, OwnImages
 from aspil_jax.data.tasks import divide
 from aspil_jax.incremental import regions
-from aspil_jax.incremental.exemplars import choose_exemplars, shares
+from aspil_jax.incremental.exemplars import choose_exemplars, exemplar_counts
 from aspil_jax.incremental.metrics import Scores, forgetting
 from aspil_jax.models.channels import Declaration
 
@@ -25,7 +25,7 @@ RANDOM = st.integers(0, 2**31).map(np.random.default_rng)
 @seeded
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=9).map(np.array), st.integers(0, 120))
 def test_shares_fill_the_budget_evenly_and_never_pass_it(available, budget):
-    counts = shares(available, budget)
+    counts = exemplar_counts(available, budget)
     assert counts.sum() == min(budget, available.sum())
     assert (counts <= available).all()
     assert (counts[counts < available] >= counts.max() - 1).all()

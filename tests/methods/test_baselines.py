@@ -267,10 +267,10 @@ def test_bic_folds_its_correction_into_the_head(ran):
     biased = jax.tree.map(np.array, snapshot.variables)
     biased["params"]["head"]["bias"][2:5] += 3
     scale, offset = bic.fit_correction(logits(biased), held_out.labels, 2)
-    mended = bic.corrected(Outcome(snapshot.architecture, biased, images, 50, 2, 5, None))
+    corrected = bic.corrected(Outcome(snapshot.architecture, biased, images, 50, 2, 5, None))
     assert scale < 1
     expected = logits(biased) * [1, 1, *[scale] * 3] + [0, 0, *[offset] * 3]
-    np.testing.assert_allclose(logits(mended), expected, atol=1e-4)
+    np.testing.assert_allclose(logits(corrected), expected, atol=1e-4)
 
 
 def test_a_stage_that_is_its_own_teacher_resumes_to_the_same_model(ran, tmp_path, monkeypatch):

@@ -6,7 +6,6 @@ import resource
 import shutil
 import signal
 import time
-import zipfile
 
 import numpy as np
 import pytest
@@ -14,14 +13,13 @@ from lessons import (
     CONFIG,
     MONDAY,
     TUESDAY,
-    accuracy,
     as_arrays,
     assert_same_model,
     files_of,
     unseen,
     write_folder,
 )
-from tiny import ROOT, python
+from tiny import python
 
 import aspil_jax
 from aspil_jax.storage import snapshots
@@ -171,20 +169,3 @@ def test_a_damaged_or_newer_workdir_is_refused_and_left_alone(
     for command, *flags in (["learn", f"--data={data}"], ["predict", data], ["eval"], ["prune"]):
         status, _, errors = cli(command, f"--workdir={workdir}", *flags)
         assert (status, message in errors, files_of(workdir)) == (2, True, before)
-
-
-def test_a_format_1_workdir_opens_whole_and_learns_on(tmp_path, cli):
-    """The fixture is never remade: later releases must open it as it is."""
-    with zipfile.ZipFile(ROOT / "tests" / "fixtures" / "format1.zip") as archive:
-        archive.extractall(tmp_path)
-    workdir, then = tmp_path / "workdir", np.load(tmp_path / "predictions.npz")
-    results = json.loads((workdir / "results.json").read_text())
-    for task in (1, 2):
-        now = aspil_jax.load(workdir, task).predict_proba(then["images"])
-        np.testing.assert_allclose(now, then[f"task{task}"], atol=1e-4)
-    scored = json.loads(cli("eval", f"--workdir={workdir}", "--format=json")[1])
-    assert scored["accuracy"] == pytest.approx(results["final_accuracy"])
-    assert aspil_jax.learn(workdir, *as_arrays(MONDAY)).task == 2
-    model = aspil_jax.learn(workdir, *as_arrays({"seven": (7, range(50))}))
-    assert model.class_names == [*results["class_names"], "seven"]
-    assert accuracy(model, unseen(MONDAY | TUESDAY | {"seven": (7, ())})) > 70

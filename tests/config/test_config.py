@@ -1,0 +1,88 @@
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from tiny import ROOT, tiny_config
+
+import aspil_jax
+from aspil_jax import recipes
+from aspil_jax.config.fields import FIELDS
+from aspil_jax.config.values import flatten, resolve, resolve_stored, with_overrides
+
+BUNDLED = sorted((ROOT / "configs").rglob("*.py"))
+
+
+def test_a_config_file_saved_on_windows_loads(tmp_path):
+    source = (ROOT / "configs/cifar100.py").read_text(encoding="utf-8")
+    (tmp_path / "mine.py").write_text(source, encoding="utf-8-sig", newline="\r\n")
+    assert aspil_jax.load_config(tmp_path / "mine.py") == aspil_jax.load_config("cifar100.py")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "value"),
+    [
+        ("data.task_sizes", "(5, 3)", (5, 3)),
+        ("data.task_sizes", "5,3", (5, 3)),
+        ("data.task_sizes", "[5, 3]", (5, 3)),
+        ("data.task_sizes", "(5)", (5,)),
+        ("aspil.rate", "1", 1.0),
+        ("model.gbf", "False", False),
+        ("data.dir", "2024", "2024"),
+    ],
+)
+def test_overrides_take_their_fields_type(name, text, value):
+    parsed = flatten(with_overrides(aspil_jax.default_config(), {name: text}))[name]
+    assert (parsed, type(parsed)) == (value, type(value))
+
+
+def test_numpy_numbers_become_plain_ones():
+    config = resolve({"seed": np.int64(3), "data": {"task_sizes": tuple(np.full(2, 4))}})
+    assert json.dumps([config.seed, config.data.task_sizes]) == "[3, [4, 4]]"
+
+
+def test_a_stored_config_that_lacks_a_field_takes_its_default():
+    stored = tiny_config().to_dict()
+    del stored["aspil"]["fade"]
+    assert resolve(stored) == tiny_config()
+
+
+def test_the_manual_lists_every_config_field():
+    manual = (ROOT / "docs/config.md").read_text(encoding="utf-8")
+    listed = set(re.findall(r"`([\w.]+)`", manual))
+    assert set(FIELDS) - listed == set()
+
+
+@pytest.mark.parametrize("file", BUNDLED, ids=lambda file: file.name)
+def test_a_copy_of_a_bundled_config_loads_alone(file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    copy = shutil.copy(file, "cifar100.py")  # a name that other configs build on
+    assert aspil_jax.load_config(copy) == recipes.bundled(file.name)
+
+
+@pytest.mark.parametrize(
+    "folder", ["", "configs/", f"{ROOT}/configs/"], ids=["bare", "near", "far"]
+)
+def test_an_sgd_config_keeps_its_name_and_path(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert aspil_jax.load_config(f"{folder}folder_sgd.py").train.recipe == "folder_sgd"
+
+
+@pytest.mark.parametrize("load", [aspil_jax.load_config, recipes.bundled])
+def test_an_unknown_config_is_answered_with_all_but_the_sgd_ones(load):
+    with pytest.raises(aspil_jax.InputError, match=r"cifar100_small\.py") as refusal:
+        load("missing.py")
+    assert "sgd" not in str(refusal.value)
+
+
+def test_set_rates_reaches_every_method():
+    config = aspil_jax.default_config()
+    recipes.set_rates(config, 0.7)
+    assert {value for name, value in flatten(config).items() if name.endswith(".rate")} == {0.7}
+
+
+def test_a_stored_config_may_hold_an_unloaded_plugins_fields_but_no_unknown_one_of_ours():
+    assert resolve_stored({"unloaded": {"rate": 1.0}}) == resolve({})
+    with pytest.raises(aspil_jax.InputError, match=r"no field 'wa\.later'"):
+        resolve_stored({"wa": {"later": 1}})
