@@ -2,18 +2,16 @@
 
 import dataclasses
 import json
-import re
-import shlex
 
 import numpy as np
 import pytest
-from tiny import ROOT, output_of, python, tiny_config
+from test_guides import blocks, commands
+from tiny import output_of, python, tiny_config
 
 import aspil_jax
 from aspil_jax import extend
 from aspil_jax.data.tasks import DATASETS, load_curriculum
 
-PAGE = (ROOT / "docs/extending.md").read_text()
 RUN_EACH = """
 import json, sys
 from aspil_jax.main import main
@@ -22,17 +20,17 @@ for words in json.loads(sys.argv[1]):
 """
 
 
-def blocks(language):
-    return "\n\n".join(re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL))
-
-
+@pytest.mark.slow
 def test_the_examples_learn_and_their_workdirs_say_what_they_need(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "mine.py").write_text(blocks("python"))
-    commands = [shlex.split(line)[1:] for line in blocks("sh").replace("\\\n", "").splitlines()]
-    output_of(python("-c", RUN_EACH, json.dumps(commands)))
-    for method in ("matching", "aspil"):
-        results = json.loads((tmp_path / "runs" / method / "results.json").read_text())
+    plugin = [blocks("experiments.md", "python")[0], *blocks("extending.md", "python")]
+    (tmp_path / "mine.py").write_text("\n\n".join(plugin))
+    train, evaluate = commands("extending.md")
+    own_method = [*train, "--config.method=matching", "--workdir=runs/matching"]
+    report = ["report", "--plugin=mine.py", "runs"]
+    output_of(python("-c", RUN_EACH, json.dumps([train, evaluate, own_method, report])))
+    for run in ("matching", "stripes"):
+        results = json.loads((tmp_path / "runs" / run / "results.json").read_text())
         assert sorted(results["class_names"]) == ["bottom", "lower", "top", "upper"]
         assert results["final_accuracy"] > 90
     events = next(tmp_path.glob("runs/matching/tensorboard/*")).read_bytes()

@@ -34,7 +34,7 @@ def test_the_free_channels_are_gone_from_the_file(taught, cli, tmp_path):
 
 
 def test_the_manuals_example_runs_an_export_without_this_package(taught, tmp_path):
-    aspil_jax.load(taught("aspil")).export(tmp_path / "birds.jax")
+    aspil_jax.load(taught("aspil")).export(tmp_path / "model.jax")
     manual = (ROOT / "docs" / "own-data.md").read_text(encoding="utf-8")
     (example,) = [c for c in re.findall(r"```python\n(.*?)```", manual, re.S) if "deserial" in c]
     setting = f"""
@@ -42,7 +42,7 @@ import os, sys
 from PIL import Image
 sys.modules.update(aspil_jax=None, flax=None)
 os.chdir({str(tmp_path)!r})
-Image.frombytes("RGB", (8, 8), {as_arrays(MONDAY)[0][0].tobytes()!r}).save("photo.jpg", "PNG")
+Image.frombytes("RGB", (8, 8), {as_arrays(MONDAY)[0][0].tobytes()!r}).save("photo.png")
 """
     assert output_of(python("-c", setting + example)) == "=1+1\n"
 

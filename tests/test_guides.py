@@ -1,0 +1,118 @@
+"""Runs the commands and the Python of the two guides, in their order and at toy size."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from lessons import write_folder
+from tiny import FLAGS, ROOT, tiny_config
+
+import aspil_jax
+from aspil_jax.config.fields import FIELDS
+from aspil_jax.methods import METHODS
+
+MONDAY = {"apple": (0, range(50)), "bicycle": (1, range(50))}  # digits, under the guide's names
+TUESDAY = {"whale": (2, range(50))}
+LABELLED = {name: (digit, range(100, 130)) for name, (digit, _) in (MONDAY | TUESDAY).items()}
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def commands(page):
+    """Returns the arguments of each `aspil` command on the page."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    assert all(line.startswith("aspil ") for line in lines)
+    return [shlex.split(line, comments=True)[1:] for line in lines]
+
+
+def assert_shows(page, printed):
+    """Checks each line of output on the page against `printed`, figures and spacing aside."""
+
+    def form(line):
+        return re.sub(r"\d[\d.,]*", "0", line).split()
+
+    forms = [form(line) for line in printed.splitlines()]
+    for line in "".join(blocks(page, "text")).splitlines():
+        assert line == "..." or form(line) in forms, line
+
+
+@pytest.fixture
+def succeed(cli, tmp_path, monkeypatch):
+    """Runs a command in an empty folder, and returns its error output and its output."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        status, output, errors = cli(*arguments)
+        assert status == 0, errors
+        return f"{errors}\n{output}"
+
+    return run
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("taught")  # whose compiled steps it shares
+def test_the_guide_to_your_own_images(succeed, capsys):
+    for name, classes in {"monday": MONDAY, "tuesday": TUESDAY, "labelled": LABELLED}.items():
+        write_folder(Path(name), classes)
+    shutil.copy(min(Path("labelled/bicycle").iterdir()), "photo.png")
+    Path("toy.py").write_text("import lessons\ndef get_config(): return lessons.CONFIG")
+
+    start, *others = commands("own-data.md")
+    printed = succeed(*start, "--config=toy.py")
+    shutil.rmtree("monday")
+    printed += "".join(succeed(*command) for command in others)
+    assert_shows("own-data.md", printed)
+    assert aspil_jax.load("model").class_names == list(MONDAY)  # the last command is `undo`
+
+    run_export, learn_again = blocks("own-data.md", "python")
+    exec(run_export, {})
+    exec(learn_again, names := {})
+    assert capsys.readouterr().out == "bicycle\n['bicycle']\n"
+    assert names["model"].class_names == list(LABELLED)
+    assert names["probabilities"].shape == (1, 3)
+    assert names["scores"]["accuracy"] > 80  # total forgetting scores 33
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("trained")
+@mock.patch.dict(METHODS)  # so that the plugin's method and fields are removed afterwards
+@mock.patch.dict(FIELDS)
+def test_the_guide_to_experiments(succeed, monkeypatch):
+    plugin, from_python = blocks("experiments.md", "python")
+    Path("mine.py").write_text(plugin)
+
+    printed = ""
+    for command in commands("experiments.md"):
+        printed += succeed(*command, *(FLAGS if "--config=quickstart.py" in command else ()))
+    assert_shows("experiments.md", printed)
+    results = {
+        method: json.loads(Path("runs", method, "results.json").read_text())
+        for method in ("aspil", "matching")
+    }
+    for method, result in results.items():
+        assert result["method"] == method
+        assert result["final_accuracy"] > 45  # total forgetting scores 29
+        assert result["old_accuracy"][-1] > 45  # and 0 here
+    assert "matching" in Path("report/report.html").read_text(encoding="utf-8")
+
+    monkeypatch.setattr(aspil_jax, "load_config", {"quickstart.py": tiny_config()}.get)
+    exec(from_python, names := {})
+    assert names["results"] == results["aspil"]
+    assert names["first"].class_names == results["aspil"]["class_names"][:2]
+
+
+def test_every_link_in_the_manual_has_its_file_and_heading():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for link in re.findall(r"\]\((?!http)([^)\s]+)\)", page.read_text(encoding="utf-8")):
+            file, _, anchor = link.partition("#")
+            target = page.parent / file if file else page
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+            assert not anchor or anchor in anchors, f"{page.name}: {link}"
