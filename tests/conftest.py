@@ -1,3 +1,4 @@
+import gc
 import importlib.metadata
 import os
 import shutil
@@ -7,31 +8,43 @@ import pytest
 
 # Set before JAX starts, and inherited by every subprocess. The networks here are tiny, so nearly
 # all the time is compilation: leave the machine code unoptimised, and share one cache.
-_CACHE = tempfile.mkdtemp(prefix="aspil-tests-")
-_XLA_FLAGS = "--xla_backend_optimization_level=0"
+_IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
+_CACHE = os.environ["XDG_CACHE_HOME"] if _IS_WORKER else tempfile.mkdtemp(prefix="aspil-tests-")
+_XLA_FLAGS = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+    " --xla_cpu_parallel_codegen_split_count=1"
+)
 if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it lacks
     _XLA_FLAGS += " --xla_cpu_use_fusion_emitters=false"  # the older emitters take half the time
 os.environ.update(
     XDG_CACHE_HOME=_CACHE,
     JAX_PLATFORMS="cpu",
     JAX_NUM_CPU_DEVICES="1",
+    JAX_TRACEBACK_IN_LOCATIONS_LIMIT="0",
+    FLAX_PROFILE="false",
     XLA_FLAGS=_XLA_FLAGS,
     HF_HUB_OFFLINE="1",
     no_proxy="127.0.0.1",
 )
+gc.set_threshold(100_000)  # tracing makes millions of objects, and few of them are garbage
+
+_TRAINED_MODELS = ("taught", "trained", "ran", "long_run", "muon_run")  # names of fixtures
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Gives the tests that share a trained model to one worker, so that it is trained once."""
+    """Marks the tests that share a trained model slow, and gives them to one worker."""
     for item in items:
-        shared = [name for name in ("taught", "trained") if name in item.fixturenames]
+        shared = [name for name in _TRAINED_MODELS if name in item.fixturenames]
+        if shared:
+            item.add_marker(pytest.mark.slow)
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
 
 
 def pytest_unconfigure():
-    shutil.rmtree(_CACHE, ignore_errors=True)
+    if not _IS_WORKER:
+        shutil.rmtree(_CACHE, ignore_errors=True)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -57,6 +70,19 @@ def trained(tmp_path_factory):
         return runs[method]
 
     return run
+
+
+@pytest.fixture(scope="session")
+def muon_run(tmp_path_factory):
+    """The workdir of two tasks of ASPIL, trained with Muon and every other option."""
+    from tiny import EVERY_OPTION, tiny_config
+
+    import aspil_jax
+    from aspil_jax.storage.workdir import Workdir
+
+    workdir = tmp_path_factory.mktemp("muon")
+    aspil_jax.train(tiny_config(**EVERY_OPTION, data__task_sizes=(2, 3)), workdir)
+    return Workdir(workdir)
 
 
 @pytest.fixture(scope="session")
@@ -106,6 +132,23 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def stock_convolutions(monkeypatch):
+    """Uses the GPU's convolutions, which compile faster, for a network that no other test uses."""
+    from aspil_jax.models import layers
+    from aspil_jax.models.kernels.convolution import stock_convolve
+
+    monkeypatch.setattr(layers, "convolve", stock_convolve)
+
+
+@pytest.fixture(autouse=True)
+def _only_slow_tests_train(request, monkeypatch):
+    from aspil_jax.training.loop import StageRun
+
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(StageRun, "run", lambda *_: pytest.fail("Mark this test `slow`."))
 
 
 @pytest.fixture(autouse=True)

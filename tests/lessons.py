@@ -11,6 +11,7 @@ from aspil_jax.data.sources import digits
 from aspil_jax.storage.workdir import Workdir
 
 CONFIG = tiny_config(
+    model__backbone="two_layers",
     data__image_size=8,
     data__kept_validation=6,
     data__train_per_class=0,

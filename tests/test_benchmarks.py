@@ -110,6 +110,7 @@ def toy(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_our_worker_and_a_rivals_time_real_steps(tmp_path, toy, monkeypatch):
     monkeypatch.setattr(timing, "_TIMED_SECONDS", 0)
     request = Request("cifar100.py", toy, "stock_jax", cold=False, workdir=str(tmp_path))
@@ -125,6 +126,7 @@ def test_wrong_flags_are_refused(flag):
         main([flag])
 
 
+@pytest.mark.slow
 def test_a_job_that_fails_in_its_own_process_gives_the_cause(tmp_path, capsys):
     with pytest.raises(SystemExit, match="2"):
         main([f"--workdir={tmp_path}", "--config.model.widht=8"])

@@ -36,7 +36,7 @@ def assert_shows(page, printed):
     """Checks each line of output on the page against `printed`, figures and spacing aside."""
 
     def form(line):
-        return re.sub(r"\d[\d.,]*", "0", line).split()
+        return re.sub(r"-?\d[\d.,]*", "0", line).split()
 
     forms = [form(line) for line in printed.splitlines()]
     for line in "".join(blocks(page, "text")).splitlines():
@@ -98,8 +98,8 @@ def test_the_guide_to_experiments(succeed, monkeypatch):
     }
     for method, result in results.items():
         assert result["method"] == method
-        assert result["final_accuracy"] > 45  # total forgetting scores 29
-        assert result["old_accuracy"][-1] > 45  # and 0 here
+        assert result["final_accuracy"] > 55  # total forgetting scores 29
+        assert result["old_accuracy"][-1] > 55  # and 0 here
     assert "matching" in Path("report/report.html").read_text(encoding="utf-8")
 
     monkeypatch.setattr(aspil_jax, "load_config", {"quickstart.py": tiny_config()}.get)

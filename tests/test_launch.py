@@ -13,6 +13,7 @@ from tiny import ROOT, output_of, python
 from aspil_jax.sweeps.catalogue import all_sweeps
 
 
+@pytest.mark.slow
 def test_reproduce_works_in_slices_without_tfds(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import sys\nsys.modules['tensorflow_datasets'] = None\n"
@@ -164,6 +165,7 @@ def test_multi_gpu_refuses_to_train_on_a_cpu(tmp_path):
     assert "JAX sees no GPU" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_module_and_finds_its_configs(tmp_path, monkeypatch):
     source = tmp_path / "source"
     for folder in ("aspil_jax", "configs"):

@@ -27,6 +27,17 @@ OVERRIDES = {
     "train.epochs": "12",
 }
 FLAGS = ["--config=quickstart_sgd.py", *(f"--config.{name}={v}" for name, v in OVERRIDES.items())]
+PLUGIN = f"--plugin={__file__}"  # gives another process the backbone below
+EVERY_OPTION = {
+    "model__backbone": "two_layers",
+    "data__augment": "none",
+    "train__optimiser": "muon",
+    "train__schedule": "cosine",
+    "train__warmup_share": 0.1,
+    "train__mixup": 0.4,
+    "train__label_smoothing": 0.1,
+    "train__averaged_share": 0.25,
+}
 
 
 class TwoLayers(extend.Backbone):
@@ -77,7 +88,7 @@ def random_images(count, side=8):
 
 def python(*arguments, **environment):
     """Starts Python in a process of its own, where the package and the tests can be imported."""
-    path = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
+    path = os.pathsep.join(map(str, [ROOT, ROOT / "tests", ROOT / "tests/training"]))
     return subprocess.Popen(
         [sys.executable, *map(str, arguments)],
         env={**os.environ, "PYTHONPATH": path, **environment},

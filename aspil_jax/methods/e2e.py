@@ -7,9 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.config.field_kinds import (
-    share,
-)
+from aspil_jax.config.field_kinds import share
 from aspil_jax.data.images import places_in_class
 from aspil_jax.methods.entry import RATE_AND_HEAD, with_fields
 from aspil_jax.methods.method import Method, epoch_budget, one_stage, share_of_budget

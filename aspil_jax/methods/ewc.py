@@ -10,9 +10,7 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
-from aspil_jax.config.field_kinds import (
-    positive,
-)
+from aspil_jax.config.field_kinds import positive
 from aspil_jax.methods.entry import RATE_AND_HEAD, with_fields
 from aspil_jax.methods.method import Method, one_stage
 from aspil_jax.models.channels import Tree

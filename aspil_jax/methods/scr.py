@@ -6,9 +6,7 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
-from aspil_jax.config.field_kinds import (
-    positive,
-)
+from aspil_jax.config.field_kinds import positive
 from aspil_jax.methods.entry import RATE, with_fields
 from aspil_jax.methods.method import Method, epoch_budget, plain_architecture
 from aspil_jax.models.head import PROJECTION, l2_normalise

@@ -2,7 +2,7 @@
 
     aspil learn --workdir=birds --data=monday/ --config=folder_sgd.py
 
-It is sized for about 100 photos a class and minutes on a laptop; docs/own-data.md has its figures.
+It is sized for about 100 photos a class and minutes on a laptop.
 """
 
 from ml_collections import ConfigDict

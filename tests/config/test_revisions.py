@@ -101,6 +101,7 @@ def test_a_baseline_hears_nothing_of_a_revision_to_aspil():
 
 
 @pytest.mark.parametrize("began", ["quickstart_sgd.py", "quickstart.py"])
+@pytest.mark.slow
 def test_the_same_command_finishes_the_run_as_it_began(began, tmp_path):
     typed = OVERRIDES | SMALL | {"data.task_sizes": "2"}
     aspil_jax.train(released(began, **typed), tmp_path / "whole")
@@ -131,6 +132,7 @@ def test_a_sweep_goes_on_with_the_runs_that_it_began(tmp_path):
     assert differences(then, fresh.config, "", "").keys() == {"aspil.margin_weight"}
 
 
+@pytest.mark.slow
 def test_a_stopped_first_learn_goes_on_with_its_work(tmp_path, monkeypatch):
     typed = SMALL | {"data.image_size": "8", "model.width": "8", "data.augment": "none"}
     data, then = as_arrays(MONDAY), released("folder.py", **typed)

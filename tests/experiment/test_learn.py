@@ -73,6 +73,7 @@ def test_a_folder_that_has_grown_gives_only_its_new_images(taught, copy_of):
     assert_same_model(workdir, taught("replay"))
 
 
+@pytest.mark.slow
 def test_odd_tasks_train(tmp_path):
     """One class first, a single image, less than a batch, and a task of known classes alone."""
     tasks = [
@@ -95,6 +96,7 @@ def test_odd_tasks_train(tmp_path):
     assert accuracy(aspil_jax.load(tmp_path), unseen(tasks[1])) > 70
 
 
+@pytest.mark.slow
 def test_a_model_of_one_image_has_no_accuracy_to_report(cli, tmp_path):
     model = aspil_jax.learn(
         tmp_path, *as_arrays({"a": (0, range(1))}), config=CONFIG, overrides={"method": "replay"}
@@ -128,7 +130,7 @@ def test_a_finished_benchmark_run_is_extended_past_its_heads_capacity(trained, t
     results = results_of(workdir)
     assert results["accuracy_matrix"][:3] == before["accuracy_matrix"]
     assert results["old_accuracy"][-1] > before["final_accuracy"] - 20
-    assert results["accuracy_matrix"][-1][-1] > 40
+    assert results["accuracy_matrix"][-1][-1] > 55
     assert aspil_jax.train(tiny_config(method=method), workdir) == results
     known = load_curriculum(tiny_config().data).new_images(1)
     assert (
@@ -143,6 +145,7 @@ def test_an_unfinished_benchmark_run_is_not_extended(trained, tmp_path):
         aspil_jax.learn(workdir, *as_arrays(MONDAY))
 
 
+@pytest.mark.slow
 def test_a_config_divides_one_folder_into_odd_tasks(tmp_path, cli):
     classes = {str(digit): (digit, range(1 if digit == 3 else 30)) for digit in range(7)}
     config = tiny_config(
@@ -155,7 +158,7 @@ def test_a_config_divides_one_folder_into_odd_tasks(tmp_path, cli):
     results = aspil_jax.train(config, tmp_path / "run")
     assert results["memory_counts"][results["class_names"].index("3")] == 1
     assert results["scored_on"] == "validation"
-    assert results["final_accuracy"] > 40
+    assert results["final_accuracy"] > 65
     write_folder(tmp_path / "data", {"added": (9, range(5))})
     status, _, errors = cli("eval", f"--workdir={tmp_path / 'run'}")
     assert (status, "not those that this run was trained on" in errors) == (2, True)

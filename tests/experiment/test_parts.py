@@ -36,7 +36,7 @@ pytestmark = pytest.mark.xdist_group("trained")  # that worker has compiled thes
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def long_run(tmp_path_factory):
     """The tiny run with more epochs, since a mask has to learn what to close."""
     workdir = tmp_path_factory.mktemp("parts")
     aspil_jax.train(tiny_config(train__epochs=48), workdir)
@@ -44,8 +44,8 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def last(folder):
-    return folder.snapshot()
+def last(long_run):
+    return long_run.snapshot()
 
 
 @functools.cache
@@ -82,8 +82,8 @@ def test_a_method_without_the_parts_records_null(trained):
     assert idle_parts(results) == {}
 
 
-def test_the_outputs_need_the_channels_revived_for_the_last_task(folder, last):
-    before = folder.snapshot(2).regions
+def test_the_outputs_need_the_channels_revived_for_the_last_task(long_run, last):
+    before = long_run.snapshot(2).regions
     kept = 100 * joined(last.regions)[~joined(before)].mean()
     assert last.results["revived_kept"][-1] == pytest.approx(kept)
     without = regions.cut(last.variables, channel_layout(Network(last.architecture)), before)
@@ -118,8 +118,8 @@ def test_the_outputs_need_each_level_that_gbf_gathers(last, level):
     assert change_with(last, without) > 0.02
 
 
-def test_the_outputs_need_the_auxiliary_branch_while_it_is_fused(folder):
-    snapshot = folder.snapshot(1)
+def test_the_outputs_need_the_auxiliary_branch_while_it_is_fused(long_run):
+    snapshot = long_run.snapshot(1)
     run, start = second_task_stage(snapshot, "integrate")
     state = state_after(run, start, run.steps // 2)
 
@@ -135,6 +135,7 @@ def test_the_outputs_need_the_auxiliary_branch_while_it_is_fused(folder):
 
 
 @pytest.mark.filterwarnings("default")
+@pytest.mark.slow
 def test_a_run_warns_of_each_idle_part_once_and_before_its_end(cli, tmp_path):
     idle = {
         "model.backbone": "two_layers",

@@ -174,10 +174,12 @@ def test_a_streamed_run_equals_one_with_its_images_on_the_device(trained, tmp_pa
 def test_the_cache_spares_a_later_process_with_another_workdir_and_epoch_count(trained, tmp_path):
     trained("aspil")
     flags = [*FLAGS, f"--workdir={tmp_path}", "--config.train.epochs=4", "--config.seed=1"]
-    with python("-m", "aspil_jax.main", *flags, JAX_EXPLAIN_CACHE_MISSES="1") as process:
+    with python(
+        "-m", "aspil_jax.main", *flags, JAX_DEBUG_LOG_MODULES="jax._src.compiler"
+    ) as process:
         errors = process.communicate()[1]
     assert process.returncode == 0, errors
-    assert "TRACING CACHE MISS" in errors
+    assert "Persistent compilation cache hit" in errors
     assert "PERSISTENT COMPILATION CACHE MISS" not in errors
 
 
@@ -230,6 +232,7 @@ def test_a_non_finite_loss_names_the_stage_and_keeps_the_last_good_snapshot(
     assert aspil_jax.load(workdir).task == 1
 
 
+@pytest.mark.slow
 def test_a_rate_that_diverges_stops_the_run_before_anything_is_saved(tmp_path):
     with pytest.raises(aspil_jax.TrainingDivergedError, match="task 1, stage train, epoch 1"):
         aspil_jax.train(tiny_config(method="finetune", finetune__rate=1e30), tmp_path)

@@ -28,7 +28,7 @@ def test_the_free_channels_are_gone_from_the_file(taught, cli, tmp_path):
     snapshot, file = Workdir(taught("aspil")).snapshot(), tmp_path / "model.jax"
     assert cli("export", f"--workdir={taught('aspil')}", f"--out={file}")[0] == 0
     narrow = exports.without_free_channels(snapshot)[0]["params"]
-    assert len(narrow["head"]["kernel"]) == snapshot.regions["level4"].sum() < 64
+    assert len(narrow["head"]["kernel"]) == snapshot.regions["last"].sum() < 64
     whole = exports.exported(snapshot, snapshot.variables, None).serialize()
     assert file.stat().st_size < 0.9 * len(whole)
 

@@ -24,6 +24,19 @@ from aspil_jax.training.stage import Outcome
 from aspil_jax.training.terms import Classes, CrossEntropy, Forward
 
 WITH_MEMORY = ("agem", "er", "e2e", "bic", "lucir", "scr", "split_and_bridge", "wa")
+# About ten points under what each method scores on all classes, and on the old ones. Total
+# forgetting scores 29 and 0. So does agem, whose head never learns to tell the tasks apart.
+FLOORS = {
+    "er": (85, 85),
+    "scr": (85, 85),
+    "e2e": (84, 85),
+    "bic": (81, 85),
+    "wa": (81, 82),
+    "lucir": (66, 58),
+    "split_and_bridge": (61, 50),
+    "lwf": (44, 48),
+    "ewc": (42, 36),
+}
 
 
 def forward(logits=None, labels=(), old=2, seen=4, starts=None, **rest):
@@ -182,12 +195,18 @@ def ran(tmp_path_factory):
     return run
 
 
+@pytest.mark.parametrize("method", FLOORS)
+def test_a_baseline_learns_the_new_classes_and_keeps_the_old_ones(ran, method):
+    results, (overall, old) = ran(method)[1], FLOORS[method]
+    assert results["accuracy_matrix"][1][1] > 85
+    assert results["final_accuracy"] > overall
+    assert results["old_accuracy"][-1] > old
+
+
 @pytest.mark.parametrize("method", WITH_MEMORY)
-def test_a_baseline_with_a_memory_keeps_the_old_classes_and_records_both_classifiers(ran, method):
+def test_a_baseline_with_a_memory_records_both_classifiers(ran, method):
     folder, results = ran(method)
-    if method != "agem":  # its head never learns to tell one task's classes from another's
-        assert results["final_accuracy"] > 60
-    assert min(results["nearest_mean_accuracy"]) > 60
+    assert min(results["nearest_mean_accuracy"]) > 78
     own = "nearest_mean_accuracy" if method == "scr" else "head_accuracy"
     assert results["accuracy"] == results[own]
     assert (results["head_accuracy"] == [None] * 3) == (method == "scr")
@@ -201,7 +220,6 @@ def test_the_old_classes_weights_hold_still_where_the_source_says_so(ran, method
     folder, results = ran(method)
     first, last = (folder.snapshot(t).variables["params"]["head"]["kernel"] for t in (1, 3))
     np.testing.assert_array_equal(first[:, :2], last[:, :2])
-    assert results["final_accuracy"] > 35  # forgetting everything gives 29
     assert (results["nearest_mean_accuracy"] == [None] * 3) == (method != "lucir")
 
 

@@ -73,12 +73,12 @@ def test_finetune_forgets_and_aspil_does_not(trained):
 
 
 @pytest.mark.parametrize(
-    ("method", "counts"),
-    [("replay", [8] + [7] * 6), ("icarl", [8] + [7] * 6), ("joint", [0] * 7)],
+    ("method", "floor", "counts"),
+    [("replay", 58, [8] + [7] * 6), ("icarl", 80, [8] + [7] * 6), ("joint", 80, [0] * 7)],
 )
-def test_baselines_that_see_old_images_keep_old_classes(trained, method, counts):
+def test_baselines_that_see_old_images_keep_old_classes(trained, method, floor, counts):
     _, results = trained(method)
-    assert results["old_accuracy"][-1] > 50
+    assert results["old_accuracy"][-1] > floor
     assert results["memory_counts"] == counts
 
 
@@ -94,6 +94,7 @@ def test_icarl_names_the_class_with_the_nearest_mean_of_exemplars(trained):
 
 
 @pytest.mark.parametrize("size", [0, 3])
+@pytest.mark.slow
 def test_icarl_runs_with_fewer_exemplars_than_classes(tmp_path, size):
     with pytest.warns(UserWarning, match="fewer than the 7 classes"):
         results = aspil_jax.train(tiny_config(method="icarl", memory__size=size), tmp_path)

@@ -49,6 +49,8 @@ def test_the_auxiliary_branch_fits_the_main_one_on_an_image_of_any_size(backbone
 
 
 @pytest.mark.parametrize(("backbone", "stem"), list(zip(ADDED, STEMS, strict=True)))
+@pytest.mark.usefixtures("stock_convolutions")
+@pytest.mark.slow
 def test_isolation_is_exact_and_compaction_changes_no_logit(backbone, stem):
     overrides = {"model__backbone": backbone, "model__stem": stem}
     plan, random = make_plan(tiny_config(**overrides)), np.random.default_rng(0)

@@ -188,6 +188,7 @@ def test_slm_and_gbf_start_as_the_identity_up_to_a_factor():
     assert np.linalg.norm(with_both - 1.5 * without) < 0.03 * np.linalg.norm(with_both)
 
 
+@pytest.mark.slow
 def test_auxiliary_branch_counts_only_above_a_weight_of_zero_and_takes_no_main_gradient():
     network, branch, images = Network(SMALL), AuxiliaryBranch(SMALL), random_images(2)
     main, auxiliary = shaken(network), shaken(branch)

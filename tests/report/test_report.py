@@ -110,6 +110,7 @@ def test_the_figures_of_a_network_agree_with_its_results(trained):
     np.testing.assert_allclose(np.cov(points.T), np.diag(largest), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_format_1_workdir_has_its_figures(tmp_path, cli):
     with zipfile.ZipFile(ROOT / "tests/fixtures/format1.zip") as archive:
         archive.extractall(tmp_path)

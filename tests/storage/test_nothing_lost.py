@@ -19,7 +19,7 @@ from lessons import (
     unseen,
     write_folder,
 )
-from tiny import python
+from tiny import PLUGIN, python
 
 import aspil_jax
 from aspil_jax.storage import snapshots
@@ -41,7 +41,7 @@ def test_predict_works_beside_a_learn_that_is_then_killed(tuesday, taught, cli, 
     workdir, command = tuesday
     rolling, images = workdir / "checkpoints" / "rolling", as_arrays(MONDAY)[0]
     expected = aspil_jax.load(workdir).predict_proba(images)
-    with python("-m", "aspil_jax.main", *command, OFTEN) as process:
+    with python("-m", "aspil_jax.main", *command, OFTEN, PLUGIN) as process:
         while not any(int(p.name) >= 3 for p in rolling.glob("*") if p.name.isdecimal()):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.02)

@@ -17,6 +17,8 @@ import aspil_jax
 from aspil_jax.experiment.progress import Progress
 from aspil_jax.storage.workdir import Workdir
 
+pytestmark = pytest.mark.slow
+
 SMALL = OVERRIDES | {"model.backbone": "two_layers", "train.epochs": "4"}
 
 
@@ -52,6 +54,7 @@ def test_a_stopped_learn_ends_as_it_did_under_the_release(tmp_path, steps_taken)
     assert [Workdir(workdir).snapshot(task).command for task in (1, 2)] == ["learn"] * 2
 
 
+@pytest.mark.usefixtures("stock_convolutions")
 def test_a_format_1_workdir_opens_whole_and_learns_on(tmp_path, cli):
     workdir, then = tmp_path / "workdir", unpack("format1.zip", tmp_path)
     results = json.loads((workdir / "results.json").read_text())

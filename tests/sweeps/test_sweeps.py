@@ -69,6 +69,7 @@ def test_table_8_leaves_out_what_its_rows_name_and_keeps_the_budget(tmp_path):
         assert sum(s.epochs for s in stages.values() if s.name != "fine-tune") == 200
 
 
+@pytest.mark.slow
 def test_a_sweep_resumes_and_prints_our_figures_beside_the_papers(sweep, tmp_path):
     arguments = "table1", "--only=er", "--seeds=0,1"
     status, table, _ = sweep(*arguments, "--time_limit=0")
@@ -89,6 +90,7 @@ def test_a_sweep_resumes_and_prints_our_figures_beside_the_papers(sweep, tmp_pat
     assert files_of(tmp_path / "reduced/cifar100") == before
 
 
+@pytest.mark.slow
 def test_table_4_scores_the_old_classes_after_isolation(sweep, tmp_path, monkeypatch):
     rows = catalogue._joint_and_isolated("resnet10", 1, 2)
     for row in rows:

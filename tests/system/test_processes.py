@@ -4,13 +4,13 @@ import socket
 
 import chex
 import pytest
-from tiny import FLAGS, python, tiny_config
+from tiny import FLAGS, PLUGIN, python, tiny_config
 
 import aspil_jax
 from aspil_jax.storage.workdir import Workdir
 
 # Few and gentle steps, because training magnifies rounding.
-SHORT = {"method": "icarl", "icarl.rate": 0.003, "train.epochs": 1}
+SHORT = {"method": "icarl", "icarl.rate": 0.003, "train.epochs": 1, "model.backbone": "two_layers"}
 
 
 def free_address():
@@ -21,7 +21,7 @@ def free_address():
 def two_processes(*flags_of_each):
     """Each one's status, output and error output."""
     address = free_address()
-    shared = [*FLAGS, *(f"--config.{name}={value}" for name, value in SHORT.items())]
+    shared = [*FLAGS, PLUGIN, *(f"--config.{name}={value}" for name, value in SHORT.items())]
     shared += [f"--coordinator={address}", "--processes=2"]
     started = [
         python(
@@ -38,6 +38,7 @@ def two_processes(*flags_of_each):
     return [(process.returncode, *output) for process, output in zip(started, outputs, strict=True)]
 
 
+@pytest.mark.slow
 def test_two_processes_stop_resume_and_end_as_one_does_with_one_writer(tmp_path):
     first, second = [f"--workdir={tmp_path / 'first'}"], [f"--workdir={tmp_path / 'second'}"]
     stopped = two_processes([*first, "--time_limit=0"], second)
@@ -62,6 +63,7 @@ def test_two_processes_stop_resume_and_end_as_one_does_with_one_writer(tmp_path)
         ("train.steps_per_dispatch=4", "differs from process 0 in train.steps_per_dispatch."),
     ],
 )
+@pytest.mark.slow
 def test_a_config_that_differs_in_one_process_stops_both(tmp_path, field, message):
     workdir = f"--workdir={tmp_path}"
     for status, _, errors in two_processes([workdir], [workdir, f"--config.{field}"]):
@@ -69,6 +71,7 @@ def test_a_config_that_differs_in_one_process_stops_both(tmp_path, field, messag
         assert message in errors
 
 
+@pytest.mark.slow
 def test_sigterm_ends_a_process_that_has_joined():
     program = (
         "import signal, sys, aspil_jax.cli.train as command, aspil_jax.main;"

@@ -35,6 +35,7 @@ def convolutions(run, state, monkeypatch):
     return [each for each in equations if each.primitive.name == "conv_general_dilated"]
 
 
+@pytest.mark.slow
 def test_many_steps_a_dispatch_equal_one_even_when_the_last_is_cut_short(snapshot):
     def finish(steps_per_dispatch):
         run, start = second_task_stage(
@@ -53,6 +54,7 @@ def test_no_dispatch_crosses_the_ranking_or_the_end_of_the_auxiliary_branch(snap
     ]  # fmt: skip
 
 
+@pytest.mark.slow
 def test_bfloat16_reaches_every_convolution_of_a_map_and_no_state_or_loss(snapshot, monkeypatch):
     run, start = second_task_stage(snapshot, "integrate", train__precision="bfloat16")
     wide = [
@@ -74,6 +76,7 @@ def test_a_run_in_bfloat16_with_many_steps_a_dispatch_learns_as_well(trained, tm
     assert results["average_accuracy"] > plain["average_accuracy"] - 8
 
 
+@pytest.mark.slow
 def test_a_step_does_no_convolution_that_its_stage_does_not_need(snapshot, monkeypatch):
     def count(name, steps_done=0, **overrides):
         run, start = second_task_stage(snapshot, name, **overrides)

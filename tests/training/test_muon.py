@@ -4,19 +4,16 @@ import chex
 import jax
 import numpy as np
 import pytest
-from tiny import second_task_stage, state_after, tiny_config
+from tiny import EVERY_OPTION, second_task_stage, state_after, tiny_config
 
-import aspil_jax
 from aspil_jax.experiment.plan import make_plan
 from aspil_jax.incremental import regions
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout
-from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training.muon import orthogonalised
 from aspil_jax.training.optimiser import muon, sgd, stage_optimiser
 from aspil_jax.training.state import StageInputs
 
-MUON = {"model__backbone": "two_layers", "train__optimiser": "muon", "data__augment": "none"}
 INPUTS = StageInputs(None, 1000, 0.1, None, None)
 
 
@@ -50,23 +47,16 @@ def test_only_convolutions_step_otherwise_than_under_sgd():
     chex.assert_trees_all_close(ours, expected, atol=1e-5)
 
 
-@pytest.fixture(scope="module")
-def workdir(tmp_path_factory):
-    path = tmp_path_factory.mktemp("muon")
-    aspil_jax.train(tiny_config(**MUON, data__task_sizes=(2, 3)), path)
-    return Workdir(path)
-
-
-def test_aspil_learns_with_it_and_its_free_channels_fade_to_zero(workdir):
-    snapshot = workdir.snapshot()
+def test_aspil_learns_with_it_and_its_free_channels_fade_to_zero(muon_run):
+    snapshot = muon_run.snapshot()
     assert min(snapshot.results["accuracy"]) > 80
     layout = channel_layout(Network(snapshot.architecture))
     chex.assert_trees_all_equal(regions.live_channels(snapshot.variables, layout), snapshot.regions)
 
 
-def test_isolation_leaves_the_old_filters_exactly_as_they_were(workdir):
-    snapshot = workdir.snapshot(1)
-    run, start = second_task_stage(snapshot, "isolate", **MUON, data__task_sizes=(2, 3))
+def test_isolation_leaves_the_old_filters_exactly_as_they_were(muon_run):
+    snapshot = muon_run.snapshot(1)
+    run, start = second_task_stage(snapshot, "isolate", **EVERY_OPTION, data__task_sizes=(2, 3))
     before, after = (
         state.main.variables["params"]["backbone"]["last"]["conv"]["kernel"]
         for state in (start, state_after(run, start, run.steps))
@@ -74,8 +64,8 @@ def test_isolation_leaves_the_old_filters_exactly_as_they_were(workdir):
     assert ((before == after).all((0, 1, 2)) == snapshot.regions["last"]).all()
 
 
-def test_frozen_filters_take_no_part_of_the_free_ones_step(workdir):
-    snapshot, plan = workdir.snapshot(1), make_plan(tiny_config(**MUON))
+def test_frozen_filters_take_no_part_of_the_free_ones_step(muon_run):
+    snapshot, plan = muon_run.snapshot(1), make_plan(tiny_config(**EVERY_OPTION))
     params, old = snapshot.variables["params"], snapshot.regions["last"]
     optimiser = stage_optimiser(plan.setup, plan.method.later_tasks[0], INPUTS, 0, snapshot.regions)
 

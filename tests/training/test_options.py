@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from test_losses import logits_of
-from tiny import output_of, python, tiny_config
+from tiny import EVERY_OPTION, output_of, python, tiny_config
 
 import aspil_jax
 from aspil_jax.experiment.plan import make_plan
@@ -26,16 +26,7 @@ from aspil_jax.training.optimiser import sgd
 from aspil_jax.training.state import StageInputs
 from aspil_jax.training.terms import Classes, CrossEntropy, Forward
 
-EVERYTHING = {
-    "model__backbone": "two_layers",
-    "data__augment": "cutout",
-    "train__optimiser": "muon",
-    "train__schedule": "cosine",
-    "train__warmup_share": 0.1,
-    "train__mixup": 0.4,
-    "train__label_smoothing": 0.1,
-    "train__averaged_share": 0.25,
-}
+pytestmark = pytest.mark.xdist_group("muon_run")  # whose compiled steps these tests share
 
 
 def test_the_cosine_schedule_warms_up_and_falls_to_zero():
@@ -71,7 +62,7 @@ def test_mixup_blends_the_pixels_and_the_loss_in_the_same_shares(distance):
 
 def split_stage(**overrides):
     """Every state of ASPIL's split stage, from a fresh network."""
-    plan = make_plan(tiny_config(**EVERYTHING | overrides))
+    plan = make_plan(tiny_config(**EVERY_OPTION | overrides))
     network = Network(plan.method.architecture)
     variables = fresh_variables(network, jax.random.key(0))
     task = Task(1, DeviceImages(plan.curriculum.new_images(1), 230), 0, 2, None)
@@ -80,6 +71,7 @@ def split_stage(**overrides):
     return [parallel.to_host(done.state) for done in run.run(run.first_state(variables, masks))]
 
 
+@pytest.mark.slow
 def test_a_stage_hands_on_the_mean_of_its_last_weights_with_the_free_channels_silent():
     states = split_stage()
     last = [state.main.variables for state in states[-len(states) // 4 :]]
@@ -89,10 +81,11 @@ def test_a_stage_hands_on_the_mean_of_its_last_weights_with_the_free_channels_si
     assert ((gamma != 0) == states[-1].regions["last"]).all()
 
 
+@pytest.mark.slow
 def test_the_device_count_does_not_change_who_is_mixed_with_whom(tmp_path):
     program = (
-        "import pickle, sys, test_recipes;"
-        "pickle.dump(test_recipes.split_stage()[2].main.variables, open(sys.argv[1], 'wb'))"
+        "import pickle, sys, test_options;"
+        "pickle.dump(test_options.split_stage()[2].main.variables, open(sys.argv[1], 'wb'))"
     )
     output_of(python("-c", program, tmp_path / "two", JAX_NUM_CPU_DEVICES="2"))
     two = pickle.loads((tmp_path / "two").read_bytes())
@@ -100,23 +93,26 @@ def test_the_device_count_does_not_change_who_is_mixed_with_whom(tmp_path):
 
 
 @pytest.mark.parametrize("field", ["train__mixup", "train__label_smoothing"])
+@pytest.mark.slow
 def test_the_step_reads_the_option(field):
     on, off = (split_stage(**changes)[-1].learned["params"] for changes in ({}, {field: 0}))
     assert abs(on["head"]["kernel"] - off["head"]["kernel"]).max() > 1e-3
 
 
 @pytest.mark.parametrize("method", ["adjusted_kd", "agem", "scr"])
+@pytest.mark.slow
 def test_a_baseline_learns_with_all_of_them(method, tmp_path):
-    config = tiny_config(**EVERYTHING | {"data__augment": "none"}, method=method)
+    config = tiny_config(**EVERY_OPTION, method=method)
     assert min(aspil_jax.train(config, tmp_path)["nearest_mean_accuracy"]) > 70
 
 
-def test_the_diagnosis_changes_nothing_and_survives_a_stop_with_the_average(tmp_path, monkeypatch):
-    config = tiny_config(**EVERYTHING, data__task_sizes=(2, 3))
-    plain = aspil_jax.train(config, tmp_path / "plain")
-    assert plain["diagnosis"] == [None, None]
+def test_the_diagnosis_changes_nothing_and_survives_a_stop_with_the_average(
+    muon_run, tmp_path, monkeypatch
+):
+    plain = muon_run.snapshot()
+    assert plain.results["diagnosis"] == [None, None]
 
-    config.train.diagnose = True
+    config = tiny_config(**EVERY_OPTION, data__task_sizes=(2, 3), train__diagnose=True)
     with monkeypatch.context() as patch:
         run_all = StageRun.run
 
@@ -130,16 +126,15 @@ def test_the_diagnosis_changes_nothing_and_survives_a_stop_with_the_average(tmp_
 
         patch.setattr(StageRun, "run", stopping)
         with pytest.raises(KeyboardInterrupt):
-            aspil_jax.train(config, tmp_path / "stopped")
-    results = aspil_jax.train(config, tmp_path / "stopped")
-    chex.assert_trees_all_equal(
-        *(Workdir(tmp_path / name).snapshot().variables for name in ("plain", "stopped"))
-    )
+            aspil_jax.train(config, tmp_path)
+    results = aspil_jax.train(config, tmp_path)
+    chex.assert_trees_all_equal(Workdir(tmp_path).snapshot().variables, plain.variables)
     assert list(results["diagnosis"][1]) == ["isolate", "integrate", "fine-tune"]
     last = results["diagnosis"][1]["fine-tune"]
     assert (last["head"], last["old"]) == (results["final_accuracy"], results["old_accuracy"][1])
 
 
+@pytest.mark.slow
 def test_the_diagnosis_tells_a_biased_head_from_lost_features(tmp_path):
     changes = {"model__backbone": "two_layers", "data__augment": "none", "train__diagnose": True}
     results = aspil_jax.train(tiny_config(method="finetune", **changes), tmp_path)

@@ -141,6 +141,7 @@ def test_the_step_trains_on_augmented_images(trained):
     assert abs(augmented["total"] - plain["total"]) > 1e-3
 
 
+@pytest.mark.slow
 def test_a_plain_cut_ranks_at_the_last_step_and_fades_nothing():
     plan = make_plan(tiny_config(aspil__fade=False, model__slm=False, model__gbf=False))
     network = Network(plan.method.architecture)
