@@ -9,15 +9,15 @@ from aspil_jax.config.field_kinds import field_like
 from aspil_jax.config.fields import SHARED_SECTIONS, MethodSection
 from aspil_jax.data.folders import class_name
 from aspil_jax.data.images import Dataset, LabelledImages
-from aspil_jax.data.tasks import DATASETS
+from aspil_jax.data.sources import DATASETS
 from aspil_jax.errors import InputError
 from aspil_jax.methods import METHODS, register
 from aspil_jax.methods.entry import MethodEntry
 from aspil_jax.methods.method import Method, one_stage
+from aspil_jax.models.backbones import BACKBONES
 from aspil_jax.models.backbones.base import Backbone
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.layers import ConvNorm
-from aspil_jax.models.network import BACKBONES
 from aspil_jax.training.stage import Outcome, Scope, Stage
 from aspil_jax.training.terms import CrossEntropy, Distillation, Forward, Term
 

@@ -9,7 +9,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from aspil_jax.cli.arguments import COMMANDS
+from aspil_jax.cli import COMMANDS
 from aspil_jax.errors import InputError, TimeLimitError, TrainingDivergedError
 from aspil_jax.system.terminal import note
 
@@ -17,7 +17,7 @@ from aspil_jax.system.terminal import note
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status. docs/usage.md lists the statuses."""
     words = list(sys.argv[1:] if argv is None else argv)
-    module, function = COMMANDS[words.pop(0) if words and words[0] in COMMANDS else "train"]
+    module, _, function = COMMANDS[words.pop(0) if words and words[0] in COMMANDS else "train"]
     command = getattr(importlib.import_module(f"aspil_jax.cli.{module}"), function)
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # orbax warns of what users cannot fix
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the terminal's encoding

@@ -27,5 +27,5 @@ def get_config() -> ConfigDict:
     config.train.weight_decay = 2e-3
 
     recipes.use_muon_recipe(config)
-    recipes.set_rates(config, 0.1)
+    config.aspil.rate = 0.1  # as every baseline has
     return config

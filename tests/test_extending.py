@@ -10,7 +10,8 @@ from tiny import output_of, python, tiny_config
 
 import aspil_jax
 from aspil_jax import extend
-from aspil_jax.data.tasks import DATASETS, load_curriculum
+from aspil_jax.data.sources import DATASETS
+from aspil_jax.data.tasks import load_curriculum
 
 RUN_EACH = """
 import json, sys

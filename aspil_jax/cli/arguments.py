@@ -6,23 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import NoReturn
 
+from aspil_jax.cli import COMMANDS
 from aspil_jax.config.fields import FIELDS
 from aspil_jax.config.files import run_plugin
 from aspil_jax.errors import InputError
 
 _OVERRIDE = "--config."
-# Each command's module in this package, and its function there.
-COMMANDS = {
-    "train": ("train", "run"),
-    "learn": ("learn", "run"),
-    "predict": ("predict", "run"),
-    "eval": ("evaluate", "run"),
-    "report": ("report", "run"),
-    "sweep": ("sweep", "run"),
-    "export": ("export", "run"),
-    "undo": ("history", "undo"),
-    "prune": ("history", "prune"),
-}
 
 
 class Parser(argparse.ArgumentParser):

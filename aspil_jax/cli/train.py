@@ -2,22 +2,12 @@
 
 Set any config field with --config.NAME=VALUE, as in --config.method=icarl or
 --config.data.task_sizes="(10, 10, 5)".
-
-other commands, each with a --help of its own:
-  aspil learn      teaches a model, new or saved, the class folders that you give it
-  aspil predict    names the class of each image
-  aspil eval       scores a saved model
-  aspil report     writes a page of tables and figures for one run or many
-  aspil sweep      runs one of the paper's tables, and prints it beside the paper's figures
-  aspil export     writes a model as one file that needs only jax
-  aspil undo       deletes the last task
-  aspil prune      deletes old snapshots
 """
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from aspil_jax.cli import cluster
+from aspil_jax.cli import COMMANDS, cluster
 from aspil_jax.cli.arguments import Parser
 from aspil_jax.config.files import load_config
 from aspil_jax.config.values import with_overrides
@@ -29,7 +19,8 @@ from aspil_jax.system.terminal import printable
 
 
 def run(argv: Sequence[str]) -> None:
-    parser = Parser("aspil", __doc__)
+    commands = (f"  aspil {name:<10} {command.summary}\n" for name, command in COMMANDS.items())
+    parser = Parser("aspil", f"{__doc__}\ncommands, each with its own --help:\n{''.join(commands)}")
     parser.add_argument("--config", metavar="FILE", help="a config file, or a bundled one's name")
     parser.add_argument("--workdir", metavar="DIR", help="default: runs/<config name>")
     parser.add_time_limit()

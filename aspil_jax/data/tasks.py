@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import difflib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +12,12 @@ from ml_collections import ConfigDict
 from aspil_jax.data import folders
 from aspil_jax.data.held_out import HeldOutSet, digests_of
 from aspil_jax.data.images import Dataset, LabelledImages
-from aspil_jax.data.sources import cifar100, cub200, digits, download, mini_imagenet, own_images
+from aspil_jax.data.sources import (
+    DATASETS,
+    download,
+)
 from aspil_jax.errors import InputError, require_choice
 
-DATASETS: dict[str, Callable[[ConfigDict], Dataset]] = {
-    "cifar100": lambda data: cifar100.load(Path(data.dir)),
-    "digits": lambda _: digits.load(),
-    "folders": own_images.load,
-    "mini_imagenet": lambda data: mini_imagenet.load(Path(data.dir), data.image_size),
-    "cub200": lambda data: cub200.load(Path(data.dir), data.image_size),
-}
 _TFDS = "tfds:"
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.config.learning import learning_config, starting_config
+from aspil_jax.config.learn_command import learning_config, starting_config
 from aspil_jax.config.values import lasting_settings
 from aspil_jax.data.held_out import HeldOutSet
 from aspil_jax.data.sources import own_images

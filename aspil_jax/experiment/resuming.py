@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax.config.values import resolve, with_overrides
 from aspil_jax.errors import InputError
-from aspil_jax.experiment.agreement import require_same_config
+from aspil_jax.experiment.process_checks import require_same_config
 from aspil_jax.experiment.publish import publish_if_behind
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.storage.workdir import CONFIG_FILE, Workdir

@@ -9,8 +9,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from aspil_jax.experiment.agreement import shared_plan
 from aspil_jax.experiment.plan import Plan
+from aspil_jax.experiment.process_checks import shared_plan
 from aspil_jax.experiment.progress import Progress
 from aspil_jax.experiment.publish import publish
 from aspil_jax.experiment.resuming import config_to_run, is_finished, locked_workdir

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from aspil_jax.data.images import LabelledImages
-from aspil_jax.experiment import activity, results
+from aspil_jax.experiment import part_activity, results
 from aspil_jax.experiment.diagnosis import Diagnosis, diagnose
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.experiment.supervisor import Supervisor
@@ -133,8 +133,8 @@ def _task_snapshot(
         head_accuracy=scored(None).accuracy if method.architecture.names_classes else None,
         nearest_mean_accuracy=None if means is None else scored(means).accuracy,
         parameters=parameters_without_head(outcome.variables["params"]),
-        **activity.slm_and_gbf_shares(embedding),
-        **activity.channel_shares(outcome, regions, at_revival),
+        **part_activity.slm_and_gbf_shares(embedding),
+        **part_activity.channel_shares(outcome, regions, at_revival),
         steps=plan.steps_of(task),
         seconds=log.seconds | {"evaluate": time.monotonic() - started},
         diagnosis=log.diagnoses or None,

@@ -7,12 +7,12 @@ from aspil_jax.errors import require_choice
 from aspil_jax.methods import (
     agem,
     aspil,
-    baselines,
     bic,
     e2e,
     ewc,
     lucir,
     scr,
+    simple_baselines,
     split_and_bridge,
     wa,
 )
@@ -21,21 +21,21 @@ from aspil_jax.methods.method import Method
 
 _BUILT_IN = (
     aspil.aspil,
-    baselines.finetune,
-    baselines.replay,
-    baselines.icarl,
-    baselines.joint,
-    baselines.lwf,
+    simple_baselines.finetune,
+    simple_baselines.replay,
+    simple_baselines.icarl,
+    simple_baselines.joint,
+    simple_baselines.lwf,
     ewc.ewc,
     agem.agem,
-    baselines.er,
+    simple_baselines.er,
     e2e.e2e,
     bic.bic,
     lucir.lucir,
     scr.scr,
     split_and_bridge.split_and_bridge,
     wa.wa,
-    baselines.adjusted_kd,
+    simple_baselines.adjusted_kd,
 )
 
 METHODS: dict[str, Declare] = {}

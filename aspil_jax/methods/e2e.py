@@ -41,8 +41,10 @@ class TaskDistillation(Term):
             _log_softmax_by_task(logits / _TEMPERATURE, classes.task_starts)
             for logits in (forward.logits, forward.teacher_logits)
         )
-        counted = losses.between(student, 0, classes.seen if self.new_task_too else classes.old)
-        return -jnp.where(counted, jnp.exp(teacher) * student, 0.0).sum(-1).mean()
+        is_distilled = losses.between(
+            student, 0, classes.seen if self.new_task_too else classes.old
+        )
+        return -jnp.where(is_distilled, jnp.exp(teacher) * student, 0.0).sum(-1).mean()
 
 
 def balanced(labels: np.ndarray, exemplars: int) -> np.ndarray:

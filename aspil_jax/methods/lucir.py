@@ -43,9 +43,9 @@ class MarginRanking(Term):
         rivals, _ = jax.lax.top_k(
             losses.keep_classes(cosines, old, seen), min(_RIVALS, cosines.shape[1])
         )
-        counted = (forward.labels < old)[:, None] & (jnp.arange(rivals.shape[1]) < seen - old)
-        hinges = jnp.where(counted, jax.nn.relu(_MARGIN - own + rivals), 0.0)
-        return hinges.sum() / jnp.maximum(counted.sum(), 1)
+        is_ranked = (forward.labels < old)[:, None] & (jnp.arange(rivals.shape[1]) < seen - old)
+        hinges = jnp.where(is_ranked, jax.nn.relu(_MARGIN - own + rivals), 0.0)
+        return hinges.sum() / jnp.maximum(is_ranked.sum(), 1)
 
 
 def root_of_old_over_new(classes: Classes) -> jax.Array:

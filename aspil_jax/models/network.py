@@ -1,8 +1,6 @@
 """The inference network and GBF's auxiliary branch."""
 
 import dataclasses
-import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import chex
@@ -12,23 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from aspil_jax.errors import require_choice
-from aspil_jax.models.backbones.base import STEMS, Backbone, Masking
-from aspil_jax.models.backbones.resnet import ResNet
-from aspil_jax.models.backbones.vgg import VGG16
+from aspil_jax.models.backbones import BACKBONES
+from aspil_jax.models.backbones.base import STEMS, Masking
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.gbf import FUSION_STARTS, AuxiliaryLevels, GatedFusion, pooled_levels
 from aspil_jax.models.head import HEADS, PROJECTION, Head, ProjectionHead
 from aspil_jax.models.layers import Conv, Mode
 from aspil_jax.models.slm import MASK_STARTS
-
-BACKBONES: dict[str, Callable[..., Backbone]] = {
-    "resnet10": functools.partial(ResNet, depths=(1, 1, 1, 1)),
-    "resnet18": functools.partial(ResNet, depths=(2, 2, 2, 2)),
-    "resnet32": functools.partial(ResNet, depths=(5, 5, 5), last_gamma=0.0),
-    "resnet34": functools.partial(ResNet, depths=(3, 4, 6, 3), last_gamma=0.0),
-    "resnet50": functools.partial(ResNet, depths=(3, 4, 6, 3), bottleneck=True, last_gamma=0.0),
-    "vgg16": VGG16,
-}
 
 # ImageNet's channel statistics. A BatchNorm follows the stem, so they serve any data set.
 _PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)

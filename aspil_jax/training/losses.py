@@ -52,8 +52,8 @@ def cross_entropy(
         prior = jnp.zeros(logits.shape[-1]) if prior_logits is None else prior_logits
         spread = jax.nn.softmax(keep_classes(prior, first, stop))
         each = (1 - smoothing) * each + smoothing * optax.softmax_cross_entropy(logits, spread)
-    counted = (labels >= first) & (labels < stop)
-    return jnp.where(counted, each, 0.0).sum() / jnp.maximum(counted.sum(), 1)
+    is_included = (labels >= first) & (labels < stop)
+    return jnp.where(is_included, each, 0.0).sum() / jnp.maximum(is_included.sum(), 1)
 
 
 def distillation(

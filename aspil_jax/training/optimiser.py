@@ -11,10 +11,10 @@ from aspil_jax.incremental.regions import Regions
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout, head_leaves
 from aspil_jax.training import schedules
+from aspil_jax.training.channel_transforms import add_l1_gradient, fade_channels, freeze_channels
 from aspil_jax.training.muon import is_kernel, muon_direction
 from aspil_jax.training.stage import Scope, Stage
 from aspil_jax.training.state import Setup, StageInputs
-from aspil_jax.training.transforms import add_l1_gradient, fade_channels, freeze_channels
 
 
 def _step_size(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientTransformation:

@@ -24,7 +24,8 @@ class Classes(NamedTuple):
 class Forward(NamedTuple):
     """The results of a forward pass that a loss term may read. Arrays cover the global batch.
 
-    The teacher's entries are None unless a term of the stage sets `reads_teacher`.
+    `logits` has a column for every class, seen or not, and a label is a class's place in learning
+    order. The teacher's entries are None unless a term of the stage sets `reads_teacher`.
     """
 
     logits: jax.Array

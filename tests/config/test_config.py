@@ -1,15 +1,17 @@
 import json
 import re
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
 from tiny import ROOT, tiny_config
 
 import aspil_jax
-from aspil_jax import recipes
+from aspil_jax import extend, recipes
 from aspil_jax.config.fields import FIELDS
 from aspil_jax.config.values import flatten, resolve, resolve_stored, with_overrides
+from aspil_jax.methods import METHODS
 
 BUNDLED = sorted((ROOT / "configs").rglob("*.py"))
 
@@ -80,6 +82,16 @@ def test_set_rates_reaches_every_method():
     config = aspil_jax.default_config()
     recipes.set_rates(config, 0.7)
     assert {value for name, value in flatten(config).items() if name.endswith(".rate")} == {0.7}
+
+
+@pytest.mark.parametrize("file", BUNDLED, ids=lambda file: file.stem)
+@mock.patch.dict(METHODS)
+@mock.patch.dict(FIELDS)
+def test_a_plugin_keeps_its_own_rate_in_all_but_the_folder_and_quickstart_configs(file):
+    extend.add_method("mine", lambda _: None, fields={"rate": 0.5})
+    is_shared = file.name.startswith(("folder", "quickstart"))
+    expected = 0.02 if file.stem == "folder_pretrained" else 0.03 if is_shared else 0.5
+    assert aspil_jax.load_config(file).mine.rate == expected
 
 
 def test_a_stored_config_may_hold_an_unloaded_plugins_fields_but_no_unknown_one_of_ours():

@@ -11,7 +11,7 @@ from lessons import MONDAY, as_arrays, assert_same_model
 from tiny import OVERRIDES, ROOT
 
 import aspil_jax
-from aspil_jax.config.learning import learning_config
+from aspil_jax.config.learn_command import learning_config
 from aspil_jax.config.revisions import earlier_recipe
 from aspil_jax.config.values import differences, flatten, lasting_settings, resolve, with_overrides
 from aspil_jax.experiment.progress import Progress

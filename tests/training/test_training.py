@@ -25,10 +25,10 @@ from aspil_jax.models.variables import channel_layout, fresh_variables
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import DeviceImages
+from aspil_jax.training.channel_transforms import fade_channels
 from aspil_jax.training.loop import StageRun, Task
 from aspil_jax.training.optimiser import stage_optimiser
 from aspil_jax.training.state import StageInputs
-from aspil_jax.training.transforms import fade_channels
 
 
 def test_rate_is_divided_by_five_at_epochs_48_62_and_80():
