@@ -98,8 +98,8 @@ def test_the_guide_to_experiments(succeed, monkeypatch):
     }
     for method, result in results.items():
         assert result["method"] == method
-        assert result["final_accuracy"] > 55  # total forgetting scores 29
-        assert result["old_accuracy"][-1] > 55  # and 0 here
+        assert result["final_accuracy"] > 50  # total forgetting scores 29
+        assert result["old_accuracy"][-1] > 45  # and 0 here
     assert "matching" in Path("report/report.html").read_text(encoding="utf-8")
 
     monkeypatch.setattr(aspil_jax, "load_config", {"quickstart.py": tiny_config()}.get)

@@ -116,7 +116,7 @@ def test_a_memory_under_the_class_count_warns_and_goes_on(copy_of, method, size,
                 workdir, *as_arrays({name: (digit, range(40))}), overrides={"memory.size": size}
             )
     assert results_of(workdir)["memory_counts"] == counts
-    assert accuracy(model, {"y": (6, range(40))}) > 50
+    assert accuracy(model, {"y": (6, range(40))}) > 65
 
 
 @pytest.mark.parametrize("method", ["replay", "icarl"])
@@ -124,13 +124,14 @@ def test_a_finished_benchmark_run_is_extended_past_its_heads_capacity(trained, t
     source, before = trained(method)
     workdir = shutil.copytree(source, tmp_path / "run")
     digit = min(set(range(10)) - set(map(int, before["class_names"])))
-    model = aspil_jax.learn(workdir, *as_arrays({"new": (digit, range(75))}))
+    longer = {"train.epochs": 48}  # with 12, rounding alone moves the new class by 25 points
+    model = aspil_jax.learn(workdir, *as_arrays({"new": (digit, range(75))}), overrides=longer)
     assert [Workdir(workdir).snapshot(task).architecture.capacity for task in (3, 4)] == [7, 32]
     assert [Workdir(workdir).snapshot(task).command for task in (3, 4)] == ["train", "learn"]
     results = results_of(workdir)
     assert results["accuracy_matrix"][:3] == before["accuracy_matrix"]
     assert results["old_accuracy"][-1] > before["final_accuracy"] - 20
-    assert results["accuracy_matrix"][-1][-1] > 55
+    assert results["accuracy_matrix"][-1][-1] > 65
     assert aspil_jax.train(tiny_config(method=method), workdir) == results
     known = load_curriculum(tiny_config().data).new_images(1)
     assert (

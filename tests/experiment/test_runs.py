@@ -9,7 +9,7 @@ import chex
 import jax
 import numpy as np
 import pytest
-from tiny import FLAGS, python, random_images, tiny_config
+from tiny import EVERY_OPTION, FLAGS, PLUGIN, python, random_images, tiny_config
 
 import aspil_jax
 from aspil_jax.data.tasks import load_curriculum
@@ -171,9 +171,10 @@ def test_a_streamed_run_equals_one_with_its_images_on_the_device(trained, tmp_pa
     assert_same_run(tmp_path, trained("replay")[0])
 
 
-def test_the_cache_spares_a_later_process_with_another_workdir_and_epoch_count(trained, tmp_path):
-    trained("aspil")
-    flags = [*FLAGS, f"--workdir={tmp_path}", "--config.train.epochs=4", "--config.seed=1"]
+def test_the_cache_spares_a_later_process_with_another_workdir_and_epoch_count(muon_run, tmp_path):
+    fields = EVERY_OPTION | {"data__task_sizes": "2,3", "train__epochs": 4, "seed": 1}
+    flags = [*FLAGS, PLUGIN, f"--workdir={tmp_path}"]
+    flags += [f"--config.{name.replace('__', '.')}={value}" for name, value in fields.items()]
     with python(
         "-m", "aspil_jax.main", *flags, JAX_DEBUG_LOG_MODULES="jax._src.compiler"
     ) as process:

@@ -16,6 +16,7 @@ from tiny import ROOT
 
 from aspil_jax.report import charts, tables
 from aspil_jax.report.fairness import warnings_about
+from aspil_jax.report.idle_parts import idle_parts
 from aspil_jax.report.inspection import Inspection
 from aspil_jax.report.runs import find_groups
 from aspil_jax.report.summaries import by_class, summary
@@ -69,7 +70,8 @@ def test_the_page_stands_alone_and_names_stay_text_in_every_file(taught, tmp_pat
     workdir = shutil.copytree(taught("aspil"), tmp_path / RUN_NAME)
     before, out = files_of(workdir), tmp_path / "out"
     status, printed, errors = cli("report", workdir, f"--out={out}")
-    assert (status, "warning" in errors) == (0, False)
+    results = json.loads((workdir / "results.json").read_text())
+    assert (status, errors.count("warning")) == (0, len(idle_parts(results)))  # none about a name
     assert RUN_NAME in printed
     assert files_of(workdir) == before
 
@@ -86,7 +88,6 @@ def test_the_page_stands_alone_and_names_stay_text_in_every_file(taught, tmp_pat
     ]
     assert {file.stem for file in (out / "figures").iterdir()} == set(drawn)
     assert all(np.ptp(Image.open(file).convert("L")) > 200 for file in out.glob("figures/*"))
-    results = json.loads((workdir / "results.json").read_text())
     name, _, average, last, *_ = rows_of(out / "tables/summary.csv")[1]
     assert name == f"'{RUN_NAME}"
     assert [float(average), float(last)] == pytest.approx(
