@@ -41,7 +41,9 @@ __all__ = [
     "one_stage",
 ]
 
-_BUILT_IN_NAMES = {*METHODS, *BACKBONES, *DATASETS, *SHARED_SECTIONS}
+# Released plugins may have taken a name that was free then, and they keep it.
+_NEWER_NAMES = {"simplecil", "ranpac"}
+_BUILT_IN_NAMES = {*METHODS, *BACKBONES, *DATASETS, *SHARED_SECTIONS} - _NEWER_NAMES
 
 
 def add_method(

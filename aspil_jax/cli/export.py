@@ -20,7 +20,10 @@ def run(argv: Sequence[str]) -> None:
         parser.error("Give the file to write, as in --out=model.jax")
     snapshot, file = Workdir(flags.workdir).snapshot(flags.task), Path(flags.out).expanduser()
     written = exports.write(snapshot, file)
-    whole, narrow = (parameters_without_head(v["params"]) for v in (snapshot.variables, written))
+    frozen = snapshot.encoder.parameters if snapshot.encoder else 0
+    whole, narrow = (
+        frozen + parameters_without_head(v["params"]) for v in (snapshot.variables, written)
+    )
     print(
         f"Wrote {printable(file)}: {file.stat().st_size / 1e6:.1f} MB, {narrow:,} of {whole:,} "
         f"parameters, {plural(sum(snapshot.task_sizes), 'class', 'classes')}. It takes uint8 RGB "

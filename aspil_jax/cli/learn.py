@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from aspil_jax.cli.arguments import Parser
 from aspil_jax.config.files import load_config
 from aspil_jax.experiment.learn import add_task
+from aspil_jax.models.encoders import ENCODERS
 from aspil_jax.report.text import summary
 
 
@@ -18,8 +19,18 @@ def run(argv: Sequence[str]) -> None:
     parser.add_workdir()
     parser.add_argument("--data", metavar="DIR", help="a folder of class folders")
     parser.add_argument("--config", metavar="FILE", help="default: the stored one, or folder.py")
+    parser.add_argument(
+        "--encoder",
+        metavar="NAME",
+        help=f"starts from a frozen pretrained encoder: {', '.join(ENCODERS)}, a Hugging Face "
+        "repository, or a folder",
+    )
     parser.add_skip_unreadable()
     flags, overrides = parser.parse(argv)
+    if flags.encoder == "":
+        parser.error("--encoder needs a name, as in --encoder=dinov2-small")
+    if flags.encoder:
+        overrides["model.encoder"] = flags.encoder
     if not flags.data:
         parser.error("Give a folder of class folders, as in --data=photos")
     config = load_config(flags.config) if flags.config else None

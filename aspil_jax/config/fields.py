@@ -56,6 +56,7 @@ FIELDS: dict[str, Field] = {
     "model.width": whole(64, 8),
     "model.stem": text("plain"),
     "model.pretrained": Field("", "a name or a path", lambda value: isinstance(value, str)),
+    "model.encoder": added(Field("", "a name or a path", lambda value: isinstance(value, str))),
     "model.slm": switch(True),
     "model.slm_context": switch(True),
     "model.slm_start": added(one_of("saturated", "responsive")),
@@ -99,6 +100,7 @@ class MethodSection:
     fields: Mapping[str, Field]
     reads_memory_size: bool = True
     reads_slm_and_gbf: bool = False
+    needs_encoder: bool = False
     is_plugin: bool = False
 
 
@@ -115,6 +117,10 @@ def add_method_section(method: str, section: MethodSection) -> None:
 def belongs_to_a_plugin(name: str) -> bool:
     section = name.partition(".")[0]
     return section not in SHARED_SECTIONS and _section_of(section).is_plugin
+
+
+def needs_encoder(method: str) -> bool:
+    return _section_of(method).needs_encoder
 
 
 def affects_results(name: str, method: str) -> bool:

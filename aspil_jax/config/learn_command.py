@@ -21,7 +21,8 @@ def starting_config(
 ) -> ConfigDict:
     """Returns the config of a new model. `stopped` is that of an unfinished first call, if any."""
     _require_no_data_set_fields(overrides)
-    base = load_bundled("folder.py") if given is None else resolve(given)
+    default = "folder_encoder.py" if overrides.get("model.encoder") else "folder.py"
+    base = load_bundled(default) if given is None else resolve(given)
     config = _overridden(base, overrides)
     if stopped is not None:
         config = _at_stored_revision(config, stopped, overrides)

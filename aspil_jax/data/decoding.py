@@ -13,11 +13,10 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
-from tqdm import tqdm
 
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.errors import InputError, one_line
-from aspil_jax.system.terminal import bulleted, note, plural
+from aspil_jax.system.terminal import bulleted, note, plural, progress_bar
 
 
 class Encoded(NamedTuple):
@@ -71,8 +70,18 @@ def require_room(count: int, shape: tuple[int, ...], advice: str) -> None:
         )
 
 
-def with_progress(items: Sequence[Tag]) -> Iterable[Tag]:
-    return tqdm(items, "reading images", leave=False, delay=2, disable=None)
+def with_progress(items: Sequence[Tag]) -> Iterator[Tag]:
+    with progress_bar("reading images", len(items)) as bar:
+        for item in items:
+            yield item
+            bar.update()
+
+
+def fitted_arrays(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Returns uint8 [count, height, width, 3] images, centre-cropped and resized to `shape`."""
+    if images.shape[1:] == shape:
+        return images
+    return np.stack([_fitted(Image.fromarray(image), (shape[1], shape[0])) for image in images])
 
 
 def decode_labelled(items: Sequence[tuple[Source, int]], side: int) -> LabelledImages:

@@ -26,6 +26,11 @@ def digest(pixels: np.ndarray, class_name: str) -> int:
     return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest())
 
 
+def content_key(array: np.ndarray) -> bytes:
+    """Returns a 128-bit hash of an array's shape and values."""
+    return hashlib.sha256(repr(array.shape).encode() + array.tobytes()).digest()[:16]
+
+
 def digests_of(images: LabelledImages, class_names: Sequence[str]) -> np.ndarray:
     pairs = zip(images.images, images.labels, strict=True)
     return np.array([digest(pixels, class_names[label]) for pixels, label in pairs], np.uint64)

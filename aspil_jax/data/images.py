@@ -15,10 +15,10 @@ def places_in_class(labels: np.ndarray) -> np.ndarray:
 
 
 class LabelledImages(NamedTuple):
-    images: np.ndarray  # uint8 [count, height, width, 3]
+    images: np.ndarray  # uint8 [count, height, width, 3], or an encoder's [count, 1, 1, features]
     labels: np.ndarray  # int32 [count]
 
-    def take(self, selection: np.ndarray) -> "LabelledImages":
+    def take(self, selection: np.ndarray | slice) -> "LabelledImages":
         return LabelledImages(self.images[selection], self.labels[selection])
 
     def of_classes(self, first: int, stop: int) -> "LabelledImages":

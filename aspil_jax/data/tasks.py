@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import difflib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +12,7 @@ from ml_collections import ConfigDict
 from aspil_jax.data import folders
 from aspil_jax.data.held_out import HeldOutSet, digests_of
 from aspil_jax.data.images import Dataset, LabelledImages
-from aspil_jax.data.sources import (
-    DATASETS,
-    download,
-)
+from aspil_jax.data.sources import DATASETS, download
 from aspil_jax.errors import InputError, require_choice
 
 _TFDS = "tfds:"
@@ -32,6 +29,7 @@ class Curriculum:
     scored_on: str
     first_task: int = 1  # a saved model has learned those before it, and their images are gone
     held_out_set: HeldOutSet | None = None  # set by `learn`, whose `test` is in part a sample
+    pixel_digests: np.ndarray | None = None  # of all its images, once it holds only their features
 
     def classes_after(self, task: int) -> int:
         """Returns how many classes are known after `task`. Tasks are numbered from 1."""
@@ -62,8 +60,21 @@ class Curriculum:
         if self.held_out_set:
             return self.held_out_set
         counts = np.bincount(self.test.labels, minlength=len(self.class_names))
-        digests = [digests_of(images, self.class_names) for images in (self.train, self.test)]
-        return HeldOutSet(self.test, counts, np.concatenate(digests)).trimmed(kept_per_class)
+        return HeldOutSet(self.test, counts, self._digests()).trimmed(kept_per_class)
+
+    def encoded(self, encode: Callable[[np.ndarray], np.ndarray]) -> "Curriculum":
+        """Returns the same curriculum, with each image replaced by its features."""
+        train, test = (
+            part._replace(images=encode(part.images)) for part in (self.train, self.test)
+        )
+        return dataclasses.replace(self, train=train, test=test, pixel_digests=self._digests())
+
+    def _digests(self) -> np.ndarray:
+        if self.pixel_digests is not None:
+            return self.pixel_digests
+        return np.concatenate(
+            [digests_of(part, self.class_names) for part in (self.train, self.test)]
+        )
 
 
 def load_curriculum(data: ConfigDict) -> Curriculum:

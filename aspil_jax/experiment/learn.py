@@ -18,9 +18,10 @@ from aspil_jax.data.sources import own_images
 from aspil_jax.data.sources.own_images import OwnImages
 from aspil_jax.data.tasks import Curriculum
 from aspil_jax.errors import InputError
-from aspil_jax.experiment.plan import Plan, make_plan
+from aspil_jax.experiment.plan import Plan, encoding_of, make_plan
 from aspil_jax.experiment.publish import publish_if_behind
 from aspil_jax.experiment.run import learn_remaining
+from aspil_jax.inference.encoding import Encoding
 from aspil_jax.inference.model import Images, Model
 from aspil_jax.methods import declare_method
 from aspil_jax.storage.snapshots import TaskSnapshot
@@ -28,12 +29,15 @@ from aspil_jax.storage.workdir import CONFIG_FILE, Workdir
 from aspil_jax.system import runtime
 from aspil_jax.system.terminal import bulleted, note, plural
 
+_ENCODER_HINT = "Starting with --encoder=dinov2-small instead is usually faster and more accurate."
+
 
 def learn(
     workdir: str | os.PathLike[str],
     images: Images,
     labels: Iterable[str | int] | None = None,
     *,
+    encoder: str | os.PathLike[str] | None = None,
     config: ConfigDict | None = None,
     overrides: Mapping[str, object] | None = None,
     skip_unreadable: bool = False,
@@ -44,7 +48,8 @@ def learn(
         workdir: A saved model's folder, or a new one in which to start a model.
         images: Paths or uint8 RGB arrays; with no `labels`, a folder of class folders.
         labels: Each image's class name. A number is turned into text.
-        config: By default the stored one, or `folder.py` for a new model.
+        encoder: For a new model, a frozen pretrained encoder such as "dinov2-small".
+        config: By default the stored one, or for a new model `folder.py` or `folder_encoder.py`.
         overrides: Config fields by dotted name, as in `{"train.epochs": 20}`.
         skip_unreadable: Leaves out the files that cannot be read, instead of raising.
 
@@ -52,7 +57,8 @@ def learn(
         InputError: The images, the config or the workdir is wrong; nothing was trained.
         TrainingDivergedError: A loss or a weight stopped being finite.
     """
-    return Model(add_task(workdir, images, labels, config, overrides or {}, skip_unreadable))
+    overrides = {**(overrides or {}), **({} if encoder is None else {"model.encoder": encoder})}
+    return Model(add_task(workdir, images, labels, config, overrides, skip_unreadable))
 
 
 def add_task(
@@ -76,20 +82,27 @@ def add_task(
         else:
             stopped = None if folder.checkpoints.is_empty() else folder.stored_config()
             config = starting_config(stopped, given, overrides)
-        if declare_method(config).keeps_all_data:
+        if (method := declare_method(config)).keeps_all_data:
             raise InputError(
                 f"{config.method} needs all earlier images, which learn does not keep."
             )
-        size = config.data.image_size
-        shape = previous.image_shape if previous else (size, size, 3)
-        own = _not_yet_learned(own_images.read(images, labels, shape, skip_unreadable), previous)
+        encoding = encoding_of(config, previous)
+        shape, encode = (
+            _image_shape(config, previous, encoding),
+            encoding.cached if encoding else None,
+        )
+        own = own_images.read(images, labels, shape, skip_unreadable, encode)
+        own = _not_yet_learned(own, previous)
         if previous and not own.train:
             note(
                 "The model has already learned all these training images, so nothing changed. To "
                 "learn them again with other settings, first run `aspil undo`."
             )
             return previous
-        plan = make_plan(config, _one_more_task(own, previous, config.data), previous)
+        # A head in closed form is tested by leaving one image out at a time, so it learns from all.
+        share = 0.0 if method.solve else config.data.validation_share
+        curriculum = _one_more_task(own, previous, config.data, share)
+        plan = make_plan(config, curriculum, previous, encoding)
         del own  # a second copy of every image
         _require_usable_labels(plan)
         if not exists:
@@ -99,10 +112,21 @@ def add_task(
         if not previous:
             folder.write_json(CONFIG_FILE, config.to_dict())
         note(_announcement(plan, folder))
+        if not previous and not encoding:
+            note(_ENCODER_HINT)
         folder.checkpoints.claim_rolling(plan.tasks[0], _fingerprint(plan))
         snapshot = learn_remaining(plan, folder, previous, math.inf)
     assert snapshot is not None
     return snapshot
+
+
+def _image_shape(
+    config: ConfigDict, previous: TaskSnapshot | None, encoding: Encoding | None
+) -> tuple[int, ...]:
+    if previous:
+        return previous.image_shape
+    side = encoding.encoder.shape.side if encoding else config.data.image_size
+    return side, side, 3
 
 
 def _require_workdir_outside_data(folder: Workdir, images: Any) -> None:
@@ -147,9 +171,11 @@ def _not_yet_learned(own: OwnImages, previous: TaskSnapshot | None) -> OwnImages
     return new
 
 
-def _one_more_task(own: OwnImages, previous: TaskSnapshot | None, data: ConfigDict) -> Curriculum:
+def _one_more_task(
+    own: OwnImages, previous: TaskSnapshot | None, data: ConfigDict, held_out_share: float
+) -> Curriculum:
     known = previous.results["class_names"] if previous else []
-    train, held_out, names, scored_on = own.dataset(known, data.validation_share)
+    train, held_out, names, scored_on = own.dataset(known, held_out_share)
     counts = np.bincount(held_out.labels, minlength=len(names))
     digests = np.array([one.digest for one in own.train + own.held_out], np.uint64)
     if previous and previous.held_out_set:

@@ -14,9 +14,11 @@ from aspil_jax.data.images import LabelledImages
 from aspil_jax.data.tasks import Curriculum, load_curriculum
 from aspil_jax.errors import InputError, require_choice
 from aspil_jax.incremental.metrics import Scores
+from aspil_jax.inference.encoding import Encoding
 from aspil_jax.methods import declare_method
 from aspil_jax.methods.method import Method
 from aspil_jax.models.backbones import pretrained
+from aspil_jax.models.encoders.loading import load_encoder
 from aspil_jax.storage.snapshots import Command, TaskSnapshot
 from aspil_jax.system import runtime
 from aspil_jax.training.batches import steps_per_epoch
@@ -36,6 +38,7 @@ class Plan:
     first_memory: int  # exemplars held before the curriculum's first task
     pretrained: pretrained.Weights | None
     command: Command
+    encoding: Encoding | None  # if set, the curriculum holds its features in place of images
 
     @property
     def tasks(self) -> range:
@@ -69,18 +72,40 @@ class Plan:
         return epochs * steps_per_epoch(self.training_set_size(task), self.setup.batch_size)
 
 
+def encoding_of(
+    config: ConfigDict, saved: TaskSnapshot | None, deadline: float = math.inf
+) -> Encoding | None:
+    """Returns the config's encoder, ready to run. A `saved` model's own copy needs no download."""
+    if not config.model.encoder:
+        return None
+    encoder = saved.encoder if saved and saved.encoder else load_encoder(config.model.encoder)
+    return Encoding(encoder, config.train.precision, deadline)
+
+
 def make_plan(
-    config: ConfigDict, curriculum: Curriculum | None = None, saved: TaskSnapshot | None = None
+    config: ConfigDict,
+    curriculum: Curriculum | None = None,
+    saved: TaskSnapshot | None = None,
+    encoding: Encoding | None = None,
 ) -> Plan:
     """Checks the config, loads the data, and returns the plan.
 
     The data is the config's data set, unless `learn` gives a `curriculum` that follows `saved`.
+    `encoding` is what `encoding_of` returns for the config.
     """
     command: Command = "learn" if curriculum else "train"
     method = declare_method(config)
     if curriculum:
         method = _with_room_for(len(curriculum.class_names), method, saved)
-    require_choice("data.augment", config.data.augment, AUGMENTATIONS)
+    require_choice("data.augment", augment := config.data.augment, AUGMENTATIONS)
+    if encoding:
+        sized = dataclasses.replace(method.architecture, input_channels=encoding.feature_shape[-1])
+        method = dataclasses.replace(method, architecture=sized)
+        if augment != "none":
+            warnings.warn(
+                "An encoder sees each image once, so data.augment has no effect.", stacklevel=2
+            )
+            augment = "none"
     train, devices = config.train, jax.device_count()
     if train.batch_size % devices:
         raise InputError(
@@ -102,7 +127,7 @@ def make_plan(
         )
     setup = Setup(
         method.architecture,
-        AUGMENTATIONS[config.data.augment],
+        AUGMENTATIONS[augment],
         train.batch_size,
         momentum,
         train.weight_decay,
@@ -116,7 +141,9 @@ def make_plan(
         train.optimiser,
         method.decays_vectors,
     )
-    curriculum = curriculum or load_curriculum(config.data)
+    if not curriculum:
+        curriculum = load_curriculum(config.data)
+        curriculum = curriculum.encoded(encoding.with_progress) if encoding else curriculum
     if method.memory_size is not None and method.memory_size < len(curriculum.class_names):
         warnings.warn(
             f"memory.size is {method.memory_size}, fewer than the {len(curriculum.class_names)} "
@@ -127,7 +154,7 @@ def make_plan(
     if config.model.pretrained and not saved:
         weights = pretrained.load(config.model.pretrained, method.architecture)
     first_memory = len(saved.memory.labels) if saved else 0
-    return Plan(config, method, setup, curriculum, first_memory, weights, command)
+    return Plan(config, method, setup, curriculum, first_memory, weights, command, encoding)
 
 
 def _with_room_for(classes: int, method: Method, saved: TaskSnapshot | None) -> Method:

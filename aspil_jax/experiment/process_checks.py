@@ -7,7 +7,8 @@ from ml_collections import ConfigDict
 
 from aspil_jax.config.values import differences, resolve
 from aspil_jax.errors import InputError
-from aspil_jax.experiment.plan import Plan, make_plan
+from aspil_jax.experiment.plan import Plan, encoding_of, make_plan
+from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system import processes
 from aspil_jax.system.terminal import bulleted
 
@@ -23,13 +24,20 @@ def require_same_config(config: ConfigDict) -> None:
     processes.on_all(compare)
 
 
-def shared_plan(config: ConfigDict) -> Plan:
+def shared_plan(config: ConfigDict, folder: Workdir, deadline: float) -> Plan:
     """Returns the plan, which every process makes for itself.
 
-    The first process goes first, so that a shared `data.dir` is downloaded into once.
+    The first process goes first, so that a shared `data.dir` is downloaded into once, and a
+    shared feature cache is filled once.
     """
-    early = processes.on_all(lambda: make_plan(config) if processes.is_first() else None)
-    plan = processes.on_all(lambda: early or make_plan(config))
+    has_encoder = config.model.encoder and processes.on_first(folder.checkpoints.finished_tasks)
+    saved = processes.on_first(folder.snapshot) if has_encoder else None
+
+    def own_plan() -> Plan:
+        return make_plan(config, encoding=encoding_of(config, saved, deadline))
+
+    early = processes.on_all(lambda: own_plan() if processes.is_first() else None)
+    plan = processes.on_all(lambda: early or own_plan())
     if jax.process_count() > 1:
         _require_same_plan(plan)
     return plan

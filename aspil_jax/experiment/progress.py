@@ -12,9 +12,9 @@ from aspil_jax.experiment.events import Events
 from aspil_jax.report.idle_parts import idle_parts
 from aspil_jax.report.text import diagnosis_line, task_line
 from aspil_jax.system import processes
+from aspil_jax.system.terminal import seconds_between_updates
 
 _BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
-_SECONDS_BETWEEN_LOG_LINES = 30.0  # when standard error is a file, not a terminal
 
 
 class Progress:
@@ -35,9 +35,9 @@ class Progress:
             bar_format=_BAR_FORMAT,
             smoothing=0,
             miniters=1,
-            mininterval=0.2 if sys.stderr.isatty() else _SECONDS_BETWEEN_LOG_LINES,
+            mininterval=seconds_between_updates(),
             dynamic_ncols=True,
-            disable=not processes.is_first(),
+            disable=not processes.is_first() or not steps,
         )
 
     def start_stage(self, task: int, stage: str) -> None:

@@ -22,6 +22,7 @@ def with_task(
     earlier: dict[str, Any] | None,
     plan: Plan,
     scores: metrics.Scores,
+    scored_on: str,
     memory_labels: np.ndarray,
     **per_task: Any,
 ) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def with_task(
     classes = sum(scores.task_sizes)
     return {
         "method": plan.config.method,
-        "scored_on": plan.curriculum.scored_on,
+        "scored_on": scored_on,
         "average_accuracy": metrics.average_accuracy(lists["accuracy"]),
         "final_accuracy": scores.accuracy,
         "forgetting": metrics.forgetting(lists["accuracy_matrix"]),
@@ -58,6 +59,7 @@ def _environment(plan: Plan) -> dict[str, Any]:
         "device_count": jax.device_count(),
         "process_count": jax.process_count(),
         "precision": plan.setup.precision,
+        **({"encoder_precision": plan.encoding.precision} if plan.encoding else {}),
     }
 
 

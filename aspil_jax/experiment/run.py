@@ -38,7 +38,7 @@ def train(
     runtime.tune_process()
     folder = Workdir(workdir)
     config = config_to_run(config, folder)
-    plan = None if is_finished(config, folder) else shared_plan(config)  # loads the data
+    plan = None if is_finished(config, folder) else shared_plan(config, folder, deadline)
     with locked_workdir(folder, config, will_train=plan is not None) as snapshot:
         if plan:
             snapshot = learn_remaining(plan, folder, snapshot, deadline)
@@ -56,7 +56,9 @@ def learn_remaining(
     with contextlib.closing(_progress_from(plan, folder, snapshot, interrupted)) as progress:
         interval = plan.config.train.snapshot_seconds
         supervisor = Supervisor(folder.checkpoints, progress, interval, deadline)
-        for _ in range(first, plan.tasks.stop):
+        for task in range(first, plan.tasks.stop):
+            if task > first and plan.method.solve:  # it has no steps between which to stop
+                supervisor.require_time_for(task)
             snapshot, interrupted = learn_task(plan, snapshot, interrupted, supervisor), None
             processes.on_first(functools.partial(_save, folder, snapshot, progress))
     return snapshot

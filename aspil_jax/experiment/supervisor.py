@@ -68,6 +68,12 @@ class Supervisor:
                 state = checked(current)
         return state
 
+    def require_time_for(self, task: int) -> None:
+        if processes.on_first(self._read_clock)[1]:
+            raise TimeLimitError(
+                f"Stopped at the time limit before task {task}. The same command resumes."
+            )
+
     def _read_clock(self) -> tuple[bool, bool]:
         now = time.monotonic()
         return now - self._last_snapshot >= self._snapshot_seconds, now >= self._deadline

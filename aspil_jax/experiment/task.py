@@ -1,28 +1,21 @@
-"""Learns one task: its stages, then its exemplars and its score."""
+"""Learns one task: runs its stages, or solves its head in closed form."""
 
 import dataclasses
 import functools
 import time
 
 import jax
-import numpy as np
 
-from aspil_jax.data.images import LabelledImages
-from aspil_jax.experiment import part_activity, results
 from aspil_jax.experiment.diagnosis import Diagnosis, diagnose
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.experiment.supervisor import Supervisor
-from aspil_jax.incremental import metrics
-from aspil_jax.incremental.exemplars import choose_exemplars
-from aspil_jax.incremental.regions import Regions, all_old
-from aspil_jax.inference.classifier import class_scores, unit_class_means
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.experiment.task_snapshot import task_snapshot
+from aspil_jax.incremental.regions import all_old
 from aspil_jax.models.backbones.pretrained import overlaid
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import (
     channel_layout,
     fresh_variables,
-    parameters_without_head,
     with_fresh_classes,
 )
 from aspil_jax.storage.snapshots import RollingSnapshot, TaskLog, TaskSnapshot
@@ -41,6 +34,8 @@ def learn_task(
     """Learns the task after `previous`, from its start or from where it was `interrupted`."""
     number = previous.task + 1 if previous else 1
     outcome = _before_training(plan, number, previous)
+    if plan.method.solve:
+        return processes.on_first(lambda: _solved_snapshot(plan, number, outcome, previous))
     capacity = max(map(plan.training_set_size, plan.tasks))
     task = Task(
         number,
@@ -70,7 +65,18 @@ def learn_task(
         if found := processes.on_first(functools.partial(_diagnosis, plan, number, outcome)):
             log.diagnoses[run.stage.name] = found
             supervisor.progress.diagnosis(number, run.stage.name, found)
-    return processes.on_first(lambda: _task_snapshot(plan, number, outcome, regions, previous, log))
+    return processes.on_first(lambda: task_snapshot(plan, number, outcome, regions, previous, log))
+
+
+def _solved_snapshot(
+    plan: Plan, task: int, outcome: Outcome, previous: TaskSnapshot | None
+) -> TaskSnapshot:
+    assert plan.method.solve
+    started = time.monotonic()
+    solution = plan.method.solve(outcome)
+    log = TaskLog(seconds={"solve": time.monotonic() - started})
+    outcome = dataclasses.replace(outcome, variables=solution.variables)
+    return task_snapshot(plan, task, outcome, {}, previous, log, solution)
 
 
 def _diagnosis(plan: Plan, task: int, outcome: Outcome) -> Diagnosis | None:
@@ -94,80 +100,3 @@ def _before_training(plan: Plan, task: int, previous: TaskSnapshot | None) -> Ou
     return Outcome(
         network.architecture, variables, training_set, len(memory.labels), old, seen, notes
     )
-
-
-def _task_snapshot(
-    plan: Plan,
-    task: int,
-    outcome: Outcome,
-    regions: Regions,
-    previous: TaskSnapshot | None,
-    log: TaskLog,
-) -> TaskSnapshot:
-    """Chooses the exemplars, scores the trained network, and returns the task's snapshot."""
-    started = time.monotonic()
-    method, curriculum, seen = plan.method, plan.curriculum, outcome.seen_classes
-    embedder = Embedder(method.architecture, outcome.variables)
-    memory, means = outcome.training_set.of_classes(0, 0), None
-    if method.memory_size is not None:
-        memory, means = _update_memory(outcome, method.memory_size, embedder, previous)
-    notes = method.take_notes(outcome) if method.take_notes else None
-    test = curriculum.test_images(task)
-    embedding = embedder(test.images)
-    stages = method.stages(task)
-    can_keep = any(stage.revival for stage in stages) and any(stage.split for stage in stages)
-    at_revival = previous.regions if previous and can_keep else None
-
-    def predicted(class_means: np.ndarray | None) -> np.ndarray:
-        return class_scores(embedding.features, embedding.logits, seen, class_means).argmax(1)
-
-    def scored(class_means: np.ndarray | None) -> metrics.Scores:
-        return plan.scores(predicted(class_means), task)
-
-    used_means = means if method.nearest_mean else None
-    recorded = results.with_task(
-        previous.results if previous else None,
-        plan,
-        scored(used_means),
-        memory.labels,
-        head_accuracy=scored(None).accuracy if method.architecture.names_classes else None,
-        nearest_mean_accuracy=None if means is None else scored(means).accuracy,
-        parameters=parameters_without_head(outcome.variables["params"]),
-        **part_activity.slm_and_gbf_shares(embedding),
-        **part_activity.channel_shares(outcome, regions, at_revival),
-        steps=plan.steps_of(task),
-        seconds=log.seconds | {"evaluate": time.monotonic() - started},
-        diagnosis=log.diagnoses or None,
-    )
-    held_out_set = None
-    if task == plan.tasks[-1]:
-        held_out_set = curriculum.final_held_out_set(plan.config.data.kept_validation)
-    return TaskSnapshot(
-        method.architecture,
-        outcome.variables,
-        regions,
-        memory,
-        used_means,
-        held_out_set,
-        plan.config.to_dict(),
-        recorded,
-        plan.command,
-        notes,
-        metrics.confusion(predicted(used_means), test.labels, seen),
-    )
-
-
-def _update_memory(
-    outcome: Outcome, budget: int, embedder: Embedder, previous: TaskSnapshot | None
-) -> tuple[LabelledImages, np.ndarray]:
-    """Returns the new exemplar memory, and its [classes, features] class means."""
-    candidates = outcome.training_set
-    features = embedder(candidates.images).features
-    kept = choose_exemplars(candidates, features, outcome.exemplars, budget)
-    memory = candidates.take(kept)
-    means = np.zeros((outcome.seen_classes, features.shape[1]), np.float32)
-    if previous and previous.class_means is not None:
-        means[: outcome.old_classes] = previous.class_means
-    # A class that keeps no exemplar keeps the mean of the last images it had.
-    means = unit_class_means(features, candidates.labels, means)
-    return memory, unit_class_means(features[kept], memory.labels, means)

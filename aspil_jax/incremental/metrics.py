@@ -8,6 +8,9 @@ import numpy as np
 
 Accuracy = float | None
 
+LEFT_OUT = "left-out"  # the `scored_on` of a leave-one-out test
+_CONFIDENCE_BINS = 15
+
 
 @dataclasses.dataclass(frozen=True)
 class Scores:
@@ -35,6 +38,10 @@ class Scores:
         total = np.bincount(labels, minlength=classes)
         weights = (total if full_counts is None else full_counts) / np.maximum(total, 1)
         return cls(correct, total, task_sizes, weights)
+
+    @classmethod
+    def of_confusion(cls, counts: np.ndarray, task_sizes: Sequence[int]) -> "Scores":
+        return cls(counts.diagonal(), counts.sum(1), task_sizes, np.ones(len(counts)))
 
     def _pooled(self, first: int, stop: int) -> Accuracy:
         weights = self.weights[first:stop]
@@ -78,6 +85,19 @@ def forgetting(accuracy_matrix: Sequence[Sequence[Accuracy]]) -> float:
         if before and now is not None:
             drops.append(max(before) - now)
     return float(np.mean(drops)) if drops else 0.0
+
+
+def calibration_error(logits: np.ndarray, labels: np.ndarray) -> float | None:
+    """Returns the expected calibration error (Guo et al., 2017) of [images, classes] logits.
+
+    It is the mean gap between top probability and accuracy, over bins of that probability.
+    """
+    if not len(labels):
+        return None
+    confidence = 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
+    bins = np.ceil(confidence * _CONFIDENCE_BINS).astype(int)
+    gaps = np.bincount(bins, confidence - (logits.argmax(1) == labels))
+    return float(100 * np.abs(gaps).sum() / len(labels))
 
 
 def confusion(predicted: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:

@@ -36,6 +36,8 @@ def exported(
     names = snapshot.results["class_names"]
 
     def classify(images: jax.Array) -> dict[str, jax.Array | np.ndarray]:
+        if encoder := snapshot.encoder:
+            images = encoder.shape.features(encoder.variables, images, "float32")
         features, outputs = Network(snapshot.architecture).apply(variables, images, Mode())
         logits = class_scores(l2_normalise(features), jnp.asarray(outputs), len(names), class_means)
         return {

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from aspil_jax.data import folders
-from aspil_jax.data.decoding import Decoder, Source, as_sources
+from aspil_jax.data.decoding import Decoder, Source, as_sources, with_progress
 from aspil_jax.errors import InputError
 from aspil_jax.incremental.metrics import Scores
 from aspil_jax.inference import exports
 from aspil_jax.inference.classifier import class_scores
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.inference.embedder import Embedder, Embedding
+from aspil_jax.inference.encoding import Encoding
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system.terminal import bulleted, note, plural
@@ -34,6 +35,8 @@ class Model:
         self.image_shape: tuple[int, ...] = snapshot.image_shape
         self._snapshot = snapshot
         self._embedder = Embedder(snapshot.architecture, snapshot.variables)
+        precision = snapshot.config["train"].get("precision", "auto")
+        self._encoding = snapshot.encoder and Encoding(snapshot.encoder, precision)
 
     def predict(self, images: Images) -> list[str]:
         """Returns each image's class name."""
@@ -47,7 +50,7 @@ class Model:
 
     def features(self, images: Images) -> np.ndarray:
         """Returns [count, features] embeddings, each of unit length."""
-        return self._rows(lambda pixels: self._embedder(pixels).features, images)
+        return self._rows(lambda pixels: self._embedding(pixels).features, images)
 
     def evaluate(
         self, data: str | os.PathLike[str], *, skip_unreadable: bool = False
@@ -60,22 +63,31 @@ class Model:
             classes = plural(len(unknown), "class", "classes")
             note(f"Leaving out {classes} that the model has not learned:{bulleted(unknown)}")
         decoder, predicted, labels = Decoder(self.image_shape), [], []
-        known = ((file, label_of[name]) for file, name in files if name in label_of)
-        for pixels, true in decoder.batches(known):
-            predicted += self._logits(pixels).argmax(1).tolist()
+        known = [(file, label_of[name]) for file, name in files if name in label_of]
+        for pixels, true in decoder.batches(with_progress(known)):
+            predicted += self._logits(pixels, use_cache=True).argmax(1).tolist()
             labels += true
         decoder.report(skip_unreadable)
         if not labels:
             raise InputError(f"{data} has no image of a class that the model has learned.")
         scores = Scores.of(np.array(predicted), np.array(labels), self._snapshot.task_sizes)
-        return evaluation_record(self, scores, splits.scored_on if splits.held_out else "given")
+        return evaluation_record(
+            self._snapshot, scores, splits.scored_on if splits.held_out else "given"
+        )
 
     def export(self, file: str | os.PathLike[str]) -> None:
         """Writes the network without its free channels, for `jax.export.deserialize`."""
         exports.write(self._snapshot, Path(file).expanduser())
 
-    def _logits(self, pixels: np.ndarray) -> np.ndarray:
-        features, logits, *_ = self._embedder(pixels)
+    def _embedding(self, pixels: np.ndarray, use_cache: bool = False) -> Embedding:
+        """Predictions do not use the feature cache, which a server would fill without end."""
+        if not self._encoding:
+            return self._embedder(pixels)
+        encode = self._encoding.cached if use_cache else self._encoding.computed
+        return self._embedder(encode(pixels))
+
+    def _logits(self, pixels: np.ndarray, use_cache: bool = False) -> np.ndarray:
+        features, logits, *_ = self._embedding(pixels, use_cache)
         return class_scores(features, logits, len(self.class_names), self._snapshot.class_means)
 
     def _rows(self, compute: Callable[[np.ndarray], np.ndarray], images: Images) -> np.ndarray:
@@ -93,11 +105,11 @@ def load(workdir: str | os.PathLike[str], task: int | None = None) -> Model:
     return Model(Workdir(workdir).snapshot(task))
 
 
-def evaluation_record(model: Model, scores: Scores, scored_on: str) -> dict[str, Any]:
+def evaluation_record(snapshot: TaskSnapshot, scores: Scores, scored_on: str) -> dict[str, Any]:
     """Returns the scores in the form that `eval --format=json` prints."""
-    per_class = zip(model.class_names, scores.per_class, strict=True)
+    per_class = zip(snapshot.results["class_names"], scores.per_class, strict=True)
     return {
-        "task": model.task,
+        "task": snapshot.task,
         "scored_on": scored_on,
         "images": int(scores.total.sum()),
         "accuracy": scores.accuracy,

@@ -8,6 +8,7 @@ from aspil_jax.methods import (
     agem,
     aspil,
     bic,
+    closed_form,
     e2e,
     ewc,
     lucir,
@@ -36,6 +37,8 @@ _BUILT_IN = (
     split_and_bridge.split_and_bridge,
     wa.wa,
     simple_baselines.adjusted_kd,
+    closed_form.simplecil,
+    closed_form.ranpac,
 )
 
 METHODS: dict[str, Declare] = {}

@@ -10,7 +10,7 @@ from aspil_jax.errors import InputError, require_choice
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.head import HEADS
 from aspil_jax.models.network import Architecture
-from aspil_jax.training.stage import Outcome, Stage
+from aspil_jax.training.stage import Outcome, Solution, Stage
 from aspil_jax.training.terms import CrossEntropy, Distillation, Term, new_share, old_share
 
 # (1 - λ) CE + λ KD, where λ is the old classes' share of all.
@@ -30,6 +30,8 @@ class Method:
     take_notes: Callable[[Outcome], Tree] | None = None  # arrays for the next task's terms
     momentum: float | None = None  # in place of `train.momentum`
     decays_vectors: bool = True  # weight decay reaches γ, β, biases and thresholds too
+    # Finds the variables in closed form. The memory then keeps the features of every image.
+    solve: Callable[[Outcome], Solution] | None = None
 
     def __post_init__(self) -> None:
         if any(stage.reads_teacher and not stage.own_teacher for stage in self.first_task):
@@ -40,7 +42,7 @@ class Method:
     @property
     def learns_known_classes(self) -> bool:
         """Whether a later task makes use of an old class's label."""
-        last_terms = self.later_tasks[-1].terms
+        last_terms = self.later_tasks[-1].terms if self.later_tasks else ()
         return not any(isinstance(t, CrossEntropy) and t.new_classes_only for t in last_terms)
 
     def stages(self, task: int) -> tuple[Stage, ...]:
@@ -51,14 +53,20 @@ def plain_architecture(config: ConfigDict, head: str) -> Architecture:
     """Returns the config's backbone with the given head, and with no SLM or GBF."""
     require_choice("The method's head", head, HEADS)
     model = config.model
+    if model.encoder and model.pretrained:
+        raise InputError(
+            "model.pretrained is for a network that reads pixels, so it cannot go with an "
+            "encoder. Choose one of the two."
+        )
     return Architecture(
-        model.backbone,
+        "perceptron" if model.encoder else model.backbone,
         model.width,
         model.stem,
         head,
         capacity=sum(config.data.task_sizes),
         # Pretrained features lose much of their worth under a few classes' statistics.
         fixed_statistics=bool(model.pretrained),
+        reads_features=bool(model.encoder),
     )
 
 

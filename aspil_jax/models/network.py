@@ -1,6 +1,7 @@
 """The inference network and GBF's auxiliary branch."""
 
 import dataclasses
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import chex
@@ -10,11 +11,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from aspil_jax.errors import require_choice
-from aspil_jax.models.backbones import BACKBONES
-from aspil_jax.models.backbones.base import STEMS, Masking
+from aspil_jax.models.backbones import BACKBONES, OVER_FEATURES
+from aspil_jax.models.backbones.base import STEMS, Backbone, Masking
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.gbf import FUSION_STARTS, AuxiliaryLevels, GatedFusion, pooled_levels
-from aspil_jax.models.head import HEADS, PROJECTION, Head, ProjectionHead
+from aspil_jax.models.head import (
+    HEADS,
+    PROJECTION,
+    Head,
+    ProjectionHead,
+    RandomFeatures,
+    l2_normalise,
+)
 from aspil_jax.models.layers import Conv, Mode
 from aspil_jax.models.slm import MASK_STARTS
 
@@ -38,14 +46,21 @@ class Architecture:
     fixed_statistics: bool = False  # the backbone's BatchNorms never use or learn a batch's
     slm_start: str = "saturated"
     gbf_start: str = "shut"
+    reads_features: bool = False  # its inputs are a frozen encoder's features, not pixels
+    input_channels: int = 3
+    random_features: int = 0  # if not 0, the head reads a random projection of this width
 
     def __post_init__(self) -> None:
-        require_choice("model.backbone", self.backbone, BACKBONES, extensible=True)
+        require_choice("model.backbone", self.backbone, self.backbones, extensible=True)
         require_choice("model.stem", self.stem, STEMS)
         require_choice("model.slm_start", self.slm_start, MASK_STARTS)
         require_choice("model.gbf_start", self.gbf_start, FUSION_STARTS)
         if self.names_classes:
             require_choice("The method's head", self.head, HEADS)
+
+    @property
+    def backbones(self) -> Mapping[str, Callable[..., Backbone]]:
+        return OVER_FEATURES if self.reads_features else BACKBONES
 
     @property
     def names_classes(self) -> bool:
@@ -59,8 +74,8 @@ class Output(NamedTuple):
 
 
 def _levels(architecture: Architecture, images: jax.Array, mode: Mode) -> list[FeatureMap]:
-    chex.assert_shape(images, (None, None, None, 3))
-    backbone = BACKBONES[architecture.backbone](
+    chex.assert_shape(images, (None, None, None, architecture.input_channels))
+    backbone = architecture.backbones[architecture.backbone](
         width=architecture.width,
         stem=STEMS[architecture.stem],
         masking=Masking(
@@ -71,8 +86,9 @@ def _levels(architecture: Architecture, images: jax.Array, mode: Mode) -> list[F
     )
     if architecture.fixed_statistics:
         mode = dataclasses.replace(mode, train=False)
-    pixels = (images.astype(jnp.float32) - _PIXEL_MEAN) / _PIXEL_DEVIATION
-    return backbone(FeatureMap(pixels.astype(mode.precision), None), mode)
+    x = images.astype(jnp.float32)
+    x = l2_normalise(x) if architecture.reads_features else (x - _PIXEL_MEAN) / _PIXEL_DEVIATION
+    return backbone(FeatureMap(x.astype(mode.precision), None), mode)
 
 
 def _classify(architecture: Architecture, last: FeatureMap) -> Output:
@@ -80,11 +96,17 @@ def _classify(architecture: Architecture, last: FeatureMap) -> Output:
     if not architecture.names_classes:
         return Output(features, ProjectionHead(name="head")(features, last.space))
     head = Head(architecture.capacity, HEADS[architecture.head], name="head")
+    if architecture.random_features:
+        widened = RandomFeatures(architecture.random_features, name="projection")(features)
+        return Output(features, head(widened, None))
     return Output(features, head(features, last.space))
 
 
 class Network(nn.Module):
-    """The backbone, fusion and head, for [batch, height, width, 3] RGB values from 0 to 255."""
+    """The backbone, fusion and head, for [batch, height, width, 3] RGB values from 0 to 255.
+
+    Over a frozen encoder, it takes the [batch, 1, 1, channels] features instead.
+    """
 
     architecture: Architecture
 

@@ -13,7 +13,8 @@ from aspil_jax.models.layers import Mode
 @functools.cache
 def channel_layout(module: nn.Module) -> Tree:
     """Returns the `Declaration` of each of the module's variables, in a tree of the same shape."""
-    any_image = np.zeros((1, 8, 8, 3), np.uint8)  # no variable depends on the image size
+    channels = module.architecture.input_channels
+    any_image = np.zeros((1, 8, 8, channels), np.uint8)  # no variable depends on the image size
     collections = ["params", "batch_stats"]
     return declarations(
         jax.eval_shape(

@@ -15,7 +15,13 @@ _CONDITIONS = {
     ),
     "memory": ("memory.size",),
     "augmentation": ("data.augment", "train.mixup"),
-    "backbone": ("model.backbone", "model.width", "model.stem", "model.pretrained"),
+    "backbone": (
+        "model.backbone",
+        "model.width",
+        "model.stem",
+        "model.pretrained",
+        "model.encoder",
+    ),
     "training budget": ("train.epochs", "train.epoch_scale", "train.batch_size"),
     "training recipe": (
         "train.optimiser",

@@ -19,6 +19,7 @@ from aspil_jax.models.variables import channel_layout
 from aspil_jax.storage.workdir import Workdir
 
 _IMAGES_PER_MASK = 32
+_FEATURES_PER_CLASS = 20
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -34,6 +35,8 @@ class Inspection:
         self.class_names: list[str] = snapshot.results["class_names"]
         self.task_ends = np.cumsum(snapshot.task_sizes)
         self.images, self.images_are = snapshot.memory, "exemplars"
+        if snapshot.encoder:  # it may keep every image's features
+            self.images = self.images.first_of_each_class(_FEATURES_PER_CLASS)
         if last.held_out_set and len(last.held_out_set.held_out.labels):
             self.images = last.held_out_set.held_out.of_classes(0, len(self.class_names))
             self.images_are = "held-out images"

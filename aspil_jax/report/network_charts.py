@@ -15,7 +15,8 @@ def pictures_of(inspection: Inspection) -> list[Picture]:
         pictures.append(_confusion(inspection, inspection.confusion))
     if len(inspection.images.labels) > 1:
         pictures.append(_features(inspection))
-    pictures.append(_gammas(inspection))
+    if inspection.snapshot.regions:
+        pictures.append(_gammas(inspection))
     if inspection.snapshot.architecture.slm and any((masks := inspection.masks_by_task()).values()):
         pictures.append(_masks(inspection, masks))
     return pictures

@@ -13,9 +13,11 @@ from aspil_jax.data.images import LabelledImages
 from aspil_jax.errors import InputError
 from aspil_jax.incremental.regions import Regions
 from aspil_jax.models.channels import Tree
+from aspil_jax.models.encoders.encoder import FEATURE_TYPE, Encoder
 from aspil_jax.models.network import Architecture
+from aspil_jax.storage import encoder_file
 from aspil_jax.storage.migrations import current_rolling_record, current_task_record
-from aspil_jax.storage.store import SnapshotStore
+from aspil_jax.storage.store import Record, SnapshotStore
 from aspil_jax.training.state import TrainState
 
 Command = Literal["train", "learn"]
@@ -36,6 +38,7 @@ class TaskSnapshot:
     command: Command  # the one that learned this task
     notes: Tree = None  # for the method's next task
     confusion: np.ndarray | None = None  # [true class, predicted class] counts of test images
+    encoder: Encoder | None = None  # if set, the kept "images" are its features
 
     @property
     def task_sizes(self) -> list[int]:
@@ -47,7 +50,7 @@ class TaskSnapshot:
 
     @property
     def image_shape(self) -> tuple[int, ...]:
-        return self.memory.images.shape[1:]
+        return self.encoder.image_shape if self.encoder else self.memory.images.shape[1:]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +92,7 @@ class Checkpoints:
     def __init__(self, workdir: Path) -> None:
         self._tasks = SnapshotStore(workdir / "checkpoints" / "tasks")
         self._rolling = SnapshotStore(workdir / "checkpoints" / "rolling", keep=1)
+        self._encoder_file = workdir / "checkpoints" / "encoder.safetensors"
 
     def finished_tasks(self) -> list[int]:
         return self._tasks.numbers()
@@ -106,6 +110,7 @@ class Checkpoints:
 
     def save_task(self, snapshot: TaskSnapshot) -> None:
         optional = {
+            "regions": snapshot.regions,
             "class_means": snapshot.class_means,
             "memory": snapshot.memory._asdict(),
             "notes": snapshot.notes,
@@ -115,25 +120,32 @@ class Checkpoints:
             optional |= snapshot.held_out_set._asdict() | {
                 "held_out": snapshot.held_out_set.held_out._asdict()
             }
-        arrays = {"variables": snapshot.variables, "regions": snapshot.regions}
+        arrays = {"variables": snapshot.variables}
         for name, tree in optional.items():
             if any(leaf.size for leaf in jax.tree.leaves(tree)):  # orbax refuses empty arrays
                 arrays[name] = tree
-        record = {
+        record: Record = {
             "architecture": dataclasses.asdict(snapshot.architecture),
-            "image_shape": snapshot.image_shape,
+            "image_shape": snapshot.memory.images.shape[1:],
             "config": snapshot.config,
             "results": snapshot.results,
             "command": snapshot.command,
         }
+        if snapshot.encoder:
+            record["encoder"] = snapshot.encoder.digest
+            if snapshot.task == 1:
+                encoder_file.write(self._encoder_file, snapshot.encoder)
         self._tasks.save(snapshot.task, arrays, record)
         self.discard_rolling()
 
     def load_task(self, task: int) -> TaskSnapshot:
         arrays, record = self._tasks.load(task)
         record = current_task_record(record)
+        encoder = None
+        if "encoder" in record:
+            encoder = encoder_file.read(self._encoder_file, record["encoder"])
         none = {
-            "images": np.zeros((0, *record["image_shape"]), np.uint8),
+            "images": np.zeros((0, *record["image_shape"]), FEATURE_TYPE if encoder else np.uint8),
             "labels": np.zeros(0, np.int32),
         }
         memory, held_out = (LabelledImages(**arrays.get(n, none)) for n in ("memory", "held_out"))
@@ -143,7 +155,7 @@ class Checkpoints:
         return TaskSnapshot(
             Architecture(**record["architecture"]),
             arrays["variables"],
-            arrays["regions"],
+            arrays.get("regions", {}),
             memory,
             arrays.get("class_means"),
             held_out_set,
@@ -152,6 +164,7 @@ class Checkpoints:
             record["command"],
             arrays.get("notes"),
             arrays.get("confusion"),
+            encoder,
         )
 
     def discard_task(self, task: int) -> None:

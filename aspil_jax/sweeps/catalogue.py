@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from aspil_jax.config.fields import needs_encoder
 from aspil_jax.methods import METHODS
 from aspil_jax.sweeps.protocols import CIFAR, CIFAR_6, CUB, MINI, MINI_6, Protocol
 from aspil_jax.training.schedules import FUSIONS
@@ -40,7 +41,7 @@ _OLD_AND_NEW = ("Average", "Last", "New classes", "Old classes")
 
 
 def _methods(protocol: Protocol, suffix: str = "", **paper: Figures) -> list[Row]:
-    """Returns a row for each of our methods, plugins included, and for the paper's other ones."""
+    """Returns a row for each method that learns from pixels: ours, plugins' and the paper's."""
     return [
         Row(
             name + suffix,
@@ -49,6 +50,7 @@ def _methods(protocol: Protocol, suffix: str = "", **paper: Figures) -> list[Row
             protocol,
         )
         for name in {**METHODS, **paper}
+        if not needs_encoder(name)
     ]
 
 

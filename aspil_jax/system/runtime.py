@@ -46,6 +46,14 @@ def fastest_precision() -> str:
     return "bfloat16" if is_nvidia and float(device.compute_capability) >= 8 else "float32"
 
 
+def fastest_product_precision() -> str:
+    """Returns "bfloat16" where large matrix products are faster in it, as on some CPUs."""
+    cpu = Path("/proc/cpuinfo")
+    if jax.default_backend() == "cpu" and cpu.exists() and "avx512_bf16" in cpu.read_text():
+        return "bfloat16"
+    return fastest_precision()
+
+
 def fastest_steps_per_dispatch() -> int:
     """Returns 16, or 1 on a CPU, where a dispatch costs next to nothing and `lax.scan` is slow."""
     return 1 if jax.default_backend() == "cpu" else 16

@@ -4,6 +4,8 @@ import sys
 import unicodedata
 from collections.abc import Iterable
 
+from tqdm import tqdm
+
 _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")  # controls, undecodable bytes and line breaks
 
 
@@ -32,6 +34,17 @@ def plural(count: int, one: str, many: str = "") -> str:
 def bulleted(lines: Iterable[object]) -> str:
     """Returns each item on an indented line of its own, to append to a message."""
     return "".join(f"\n  {printable(line)}" for line in lines)
+
+
+def seconds_between_updates() -> float:
+    """Returns how often to redraw a progress bar: seldom, if standard error is a log file."""
+    return 0.2 if sys.stderr.isatty() else 30.0
+
+
+def progress_bar(description: str, total: int) -> tqdm:
+    """Returns a bar that shows only once the work has taken a while, and is then cleared."""
+    interval = seconds_between_updates()
+    return tqdm(None, description, total, leave=False, delay=max(2, interval), mininterval=interval)
 
 
 def note(message: str) -> None:

@@ -57,6 +57,15 @@ class Outcome:
 
 
 @dataclasses.dataclass(frozen=True)
+class Solution:
+    """Variables that were found in closed form, with a leave-one-out test of them."""
+
+    variables: Tree
+    left_out_logits: np.ndarray  # [images, seen classes], each from a fit without that image
+    left_out_labels: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
 class Stage:
     """One phase of a task's training, with its own loss terms, epochs and rate schedule."""
 

@@ -87,9 +87,9 @@ def test_set_rates_reaches_every_method():
 @pytest.mark.parametrize("file", BUNDLED, ids=lambda file: file.stem)
 @mock.patch.dict(METHODS)
 @mock.patch.dict(FIELDS)
-def test_a_plugin_keeps_its_own_rate_in_all_but_the_folder_and_quickstart_configs(file):
+def test_a_plugin_keeps_its_own_rate_in_all_but_five_configs(file):
     extend.add_method("mine", lambda _: None, fields={"rate": 0.5})
-    is_shared = file.name.startswith(("folder", "quickstart"))
+    is_shared = file.stem.removesuffix("_sgd") in ("folder", "quickstart")
     expected = 0.02 if file.stem == "folder_pretrained" else 0.03 if is_shared else 0.5
     assert aspil_jax.load_config(file).mine.rate == expected
 

@@ -71,7 +71,7 @@ def test_tasks_divide_the_classes_and_keep_each_images_name(sizes, unused, seed)
 def test_holding_out_loses_no_image_and_empties_no_class(sizes, share):
     names = np.repeat(list("abcde"[: len(sizes)]), sizes)
     examples = [Example(name, n, np.array([n])) for n, name in enumerate(names)]
-    train, held_out, *_ = OwnImages(examples, [], "test", (1,)).dataset((), share)
+    train, held_out, *_ = OwnImages(examples, [], "test").dataset((), share)
     assert sorted(train.joined(held_out).images.ravel()) == list(range(sum(sizes)))
     assert len(set(train.labels)) == len(sizes)
     assert np.abs(np.bincount(train.labels) - (1 - share) * np.array(sizes)).max() <= 1

@@ -3,6 +3,7 @@ import pytest
 from tiny import tiny_config
 
 import aspil_jax
+from aspil_jax.config.fields import needs_encoder
 from aspil_jax.config.values import with_overrides
 from aspil_jax.experiment.plan import make_plan
 from aspil_jax.inference.embedder import Embedder
@@ -37,7 +38,10 @@ def test_cifar100_declares_the_papers_stages():
 
 
 @pytest.mark.parametrize(
-    "overrides", [{"method": name} for name in METHODS] + [{"aspil.isolation": "false"}], ids=str
+    "overrides",
+    [{"method": name} for name in METHODS if not needs_encoder(name)]
+    + [{"aspil.isolation": "false"}],
+    ids=str,
 )
 def test_every_method_gets_the_same_backbone_epochs(overrides):
     method = declared("cifar100_cpu.py", **overrides)

@@ -51,7 +51,9 @@ def test_rows_differ_and_sweeps_share_a_folder_only_for_the_same_run(size, tmp_p
             assert configs.setdefault(job.workdir, flatten(job.config)) == flatten(job.config)
     whole = [jobs_of(name, tmp_path, size)[0].workdir for name in ("table1", "table8")]
     assert whole == [tmp_path / "cifar100/aspil/seed-0"] * 2
-    assert [job.row for job in jobs_of("table1", tmp_path, size)] == list(METHODS)
+    assert [job.row for job in jobs_of("table1", tmp_path, size)] == [
+        name for name in METHODS if name not in ("simplecil", "ranpac")
+    ]
 
 
 def test_table_8_leaves_out_what_its_rows_name_and_keeps_the_budget(tmp_path):

@@ -1,7 +1,7 @@
 """A user's own images, decoded and divided into training and held-out ones."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,11 +15,13 @@ from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.errors import InputError
 from aspil_jax.system.terminal import bulleted, note, plural
 
+Encode = Callable[[np.ndarray], np.ndarray]
+
 
 class Example(NamedTuple):
     class_name: str
     digest: int
-    pixels: np.ndarray
+    values: np.ndarray  # its pixels, or an encoder's features
 
 
 class OwnImages(NamedTuple):
@@ -28,7 +30,6 @@ class OwnImages(NamedTuple):
     train: list[Example]
     held_out: list[Example]
     scored_on: str
-    shape: tuple[int, ...]
 
     def without(self, digests: Collection[int]) -> "OwnImages":
         train, held_out = ([one for one in part if one.digest not in digests] for part in self[:2])
@@ -55,27 +56,37 @@ class OwnImages(NamedTuple):
 
     def _labelled(self, examples: list[Example], names: Sequence[str]) -> LabelledImages:
         label_of = {name: label for label, name in enumerate(names)}
+        like = self.train[0].values
         return LabelledImages(
-            np.array([one.pixels for one in examples], np.uint8).reshape(-1, *self.shape),
+            np.array([one.values for one in examples], like.dtype).reshape(-1, *like.shape),
             np.array([label_of[one.class_name] for one in examples], np.int32),
         )
 
 
 def read(
-    images: Any, labels: Any, shape: tuple[int, ...], skip_unreadable: bool | None
+    images: Any,
+    labels: Any,
+    shape: tuple[int, ...],
+    skip_unreadable: bool | None,
+    encode: Encode | None = None,
 ) -> OwnImages:
     """Decodes a user's images at `shape`, and drops any held-out image that training has too.
 
-    `images` is a folder of class folders, or else paths or arrays with one of `labels` each.
+    `images` is a folder of class folders, or else paths or arrays with one of `labels` each. With
+    `encode`, each batch of pixels is dropped as soon as its features are known.
     """
     train: Sequence[tuple[Source, str]]
     if labels is None and isinstance(images, str | os.PathLike):
         train, held_out, scored_on = folders.class_folders(Path(images).expanduser())
     else:
         train, held_out, scored_on = _paired(as_sources(images), labels), [], "validation"
-    require_room(len(train) + len(held_out), shape, "Divide them into parts, or start a model with")
+    if not encode:
+        advice = "Divide them into parts, or start a model with"
+        require_room(len(train) + len(held_out), shape, advice)
     decoder = Decoder(shape)
-    own = OwnImages(_decoded(train, decoder), _decoded(held_out, decoder), scored_on, shape)
+    own = OwnImages(
+        _decoded(train, decoder, encode), _decoded(held_out, decoder, encode), scored_on
+    )
     decoder.report(skip_unreadable)
     if empty := sorted({name for _, name in train} - {one.class_name for one in own.train}):
         raise InputError(f"These classes have no image that can be read.{bulleted(empty)}")
@@ -111,10 +122,14 @@ def _paired(sources: list[Source], labels: Any) -> list[tuple[Source, str]]:
     return list(zip(sources, map(folders.class_name, values), strict=True))
 
 
-def _decoded(items: Sequence[tuple[Source, str]], decoder: Decoder) -> list[Example]:
+def _decoded(
+    items: Sequence[tuple[Source, str]], decoder: Decoder, encode: Encode | None
+) -> list[Example]:
     examples = [
-        Example(name, digest(pixels, name), pixels)
+        Example(name, digest(pixels, name), values)
         for images, names in decoder.batches(with_progress(items))
-        for pixels, name in zip(images, names, strict=True)
+        for pixels, values, name in zip(
+            images, encode(images) if encode else images, names, strict=True
+        )
     ]
     return sorted(examples, key=lambda one: one[:2])

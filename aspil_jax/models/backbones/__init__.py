@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 from aspil_jax.models.backbones.base import Backbone
+from aspil_jax.models.backbones.over_features import Identity, Perceptron
 from aspil_jax.models.backbones.resnet import ResNet
 from aspil_jax.models.backbones.vgg import VGG16
 
@@ -15,3 +16,4 @@ BACKBONES: dict[str, Callable[..., Backbone]] = {
     "resnet50": functools.partial(ResNet, depths=(3, 4, 6, 3), bottleneck=True, last_gamma=0.0),
     "vgg16": VGG16,
 }
+OVER_FEATURES: dict[str, Callable[..., Backbone]] = {"perceptron": Perceptron, "identity": Identity}

@@ -39,14 +39,18 @@ def load(source: str, architecture: Architecture) -> Weights:
         raise InputError(
             f"model.pretrained needs {needed}. --config=folder_pretrained.py has them."
         )
-    tensors = _tensors(source)
+    return converted(_tensors(source), source, architecture)
+
+
+def converted(tensors: dict[str, np.ndarray], source: str, architecture: Architecture) -> Weights:
+    """Returns timm's `tensors` under our names. `source` names them in an error."""
     layout = traverse_util.flatten_dict(channel_layout(Network(architecture)))
     weights = {}
     for name, path in _names():
         if path not in layout:  # a block without a shortcut
             continue
         value = tensors.pop(name, np.zeros(0)).astype(np.float32)
-        value = value.transpose(2, 3, 1, 0) if value.ndim == 4 else value
+        value = value.transpose(2, 3, 1, 0).copy() if value.ndim == 4 else value
         if value.shape != layout[path].shape:
             raise _another_network(source, name)
         # SLM's mask starts below 1, so the layer that it multiplies is scaled up to match.

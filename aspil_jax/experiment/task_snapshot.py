@@ -1,0 +1,112 @@
+"""Ends a task: chooses its exemplars, scores the network, and makes its snapshot."""
+
+import time
+
+import numpy as np
+
+from aspil_jax.data.images import LabelledImages
+from aspil_jax.experiment import part_activity, results
+from aspil_jax.experiment.plan import Plan
+from aspil_jax.incremental import metrics
+from aspil_jax.incremental.exemplars import choose_exemplars
+from aspil_jax.incremental.regions import Regions
+from aspil_jax.inference.classifier import class_scores, unit_class_means
+from aspil_jax.inference.embedder import Embedder
+from aspil_jax.models.variables import (
+    parameters_without_head,
+)
+from aspil_jax.storage.snapshots import TaskLog, TaskSnapshot
+from aspil_jax.training.stage import Outcome, Solution
+
+
+def task_snapshot(
+    plan: Plan,
+    task: int,
+    outcome: Outcome,
+    regions: Regions,
+    previous: TaskSnapshot | None,
+    log: TaskLog,
+    solution: Solution | None = None,
+) -> TaskSnapshot:
+    """Chooses the exemplars, scores the trained network, and returns the task's snapshot."""
+    started = time.monotonic()
+    method, curriculum, seen = plan.method, plan.curriculum, outcome.seen_classes
+    embedder = Embedder(method.architecture, outcome.variables)
+    memory, means = outcome.training_set.of_classes(0, 0), None
+    if solution:
+        memory = outcome.training_set
+    elif method.memory_size is not None:
+        memory, means = _update_memory(outcome, method.memory_size, embedder, previous)
+    notes = method.take_notes(outcome) if method.take_notes else None
+    test = curriculum.test_images(task)
+    embedding = embedder(test.images)
+    stages = method.stages(task)
+    can_keep = any(stage.revival for stage in stages) and any(stage.split for stage in stages)
+    at_revival = previous.regions if previous and can_keep else None
+
+    def logits_by(class_means: np.ndarray | None) -> np.ndarray:
+        return class_scores(embedding.features, embedding.logits, seen, class_means)
+
+    def accuracy_by(class_means: np.ndarray | None) -> metrics.Accuracy:
+        return plan.scores(logits_by(class_means).argmax(1), task).accuracy
+
+    used_means = means if method.nearest_mean else None
+    if solution and len(np.unique(test.labels)) < seen:
+        logits, labels = solution.left_out_logits, solution.left_out_labels
+        scores = metrics.Scores.of(logits.argmax(1), labels, curriculum.task_sizes[:task])
+        scored_on, head_accuracy = metrics.LEFT_OUT, scores.accuracy
+    else:
+        logits, labels, scored_on = logits_by(used_means), test.labels, curriculum.scored_on
+        scores = plan.scores(logits.argmax(1), task)
+        head_accuracy = accuracy_by(None) if method.architecture.names_classes else None
+    encoder = plan.encoding.encoder if plan.encoding else None
+    recorded = results.with_task(
+        previous.results if previous else None,
+        plan,
+        scores,
+        scored_on,
+        memory.labels,
+        head_accuracy=head_accuracy,
+        nearest_mean_accuracy=None if means is None else accuracy_by(means),
+        calibration_error=metrics.calibration_error(logits, labels),
+        parameters=parameters_without_head(outcome.variables["params"])
+        + (encoder.parameters if encoder else 0),
+        **part_activity.slm_and_gbf_shares(embedding),
+        **part_activity.channel_shares(outcome, regions, at_revival),
+        steps=plan.steps_of(task),
+        seconds=log.seconds | {"evaluate": time.monotonic() - started},
+        diagnosis=log.diagnoses or None,
+    )
+    held_out_set = None
+    if task == plan.tasks[-1]:
+        held_out_set = curriculum.final_held_out_set(plan.config.data.kept_validation)
+    return TaskSnapshot(
+        method.architecture,
+        outcome.variables,
+        regions,
+        memory,
+        used_means,
+        held_out_set,
+        plan.config.to_dict(),
+        recorded,
+        plan.command,
+        notes,
+        metrics.confusion(logits.argmax(1), labels, seen),
+        encoder,
+    )
+
+
+def _update_memory(
+    outcome: Outcome, budget: int, embedder: Embedder, previous: TaskSnapshot | None
+) -> tuple[LabelledImages, np.ndarray]:
+    """Returns the new exemplar memory, and its [classes, features] class means."""
+    candidates = outcome.training_set
+    features = embedder(candidates.images).features
+    kept = choose_exemplars(candidates, features, outcome.exemplars, budget)
+    memory = candidates.take(kept)
+    means = np.zeros((outcome.seen_classes, features.shape[1]), np.float32)
+    if previous and previous.class_means is not None:
+        means[: outcome.old_classes] = previous.class_means
+    # A class that keeps no exemplar keeps the mean of the last images it had.
+    means = unit_class_means(features, candidates.labels, means)
+    return memory, unit_class_means(features[kept], memory.labels, means)

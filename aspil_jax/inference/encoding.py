@@ -1,0 +1,93 @@
+"""Runs a frozen encoder over any number of images, a batch at a time and once for each image."""
+
+import functools
+import math
+import time
+
+import jax
+import numpy as np
+
+from aspil_jax.data.decoding import fitted_arrays
+from aspil_jax.data.held_out import content_key
+from aspil_jax.errors import TimeLimitError
+from aspil_jax.models.channels import Tree
+from aspil_jax.models.encoders.encoder import FEATURE_TYPE, Encoder, EncoderShape
+from aspil_jax.storage.feature_cache import FeatureCache
+from aspil_jax.system import runtime
+from aspil_jax.system.terminal import progress_bar
+from aspil_jax.training import parallel
+
+_IMAGES_PER_CPU, _IMAGES_PER_GPU = 4, 64  # a CPU is fastest while a batch stays in its cache
+_IMAGES_PER_CACHE_VISIT = 128
+
+
+@functools.cache
+def _compiled_features(shape: EncoderShape, precision: str) -> parallel.Mapped:
+    return parallel.on_local_devices(functools.partial(shape.features, precision=precision))
+
+
+class Encoding:
+    """Maps uint8 [count, height, width, 3] images to [count, 1, 1, width] features."""
+
+    def __init__(self, encoder: Encoder, precision: str, deadline: float = math.inf) -> None:
+        """`precision` is the config's `train.precision`, and `deadline` is a monotonic time."""
+        self.encoder, self._deadline = encoder, deadline
+        if precision == "auto":
+            precision = runtime.fastest_product_precision()
+        self.precision = precision if encoder.shape.blocks else "float32"
+
+    @property
+    def feature_shape(self) -> tuple[int, ...]:
+        return 1, 1, self.encoder.shape.width
+
+    def computed(self, images: np.ndarray) -> np.ndarray:
+        """Returns the features without reading or writing the cache."""
+        per_device = _IMAGES_PER_CPU if jax.default_backend() == "cpu" else _IMAGES_PER_GPU
+        size = per_device * jax.local_device_count()
+        encode, outputs = _compiled_features(self.encoder.shape, self.precision), []
+        for start in range(0, len(images), size):
+            batch = fitted_arrays(images[start : start + size], self.encoder.image_shape)
+            padded = np.pad(batch, [(0, size - len(batch)), (0, 0), (0, 0), (0, 0)])
+            outputs.append(parallel.unshard(encode(self._variables, parallel.shard(padded))))
+        return np.concatenate(outputs or [self._empty(0)])[: len(images)]
+
+    def cached(self, images: np.ndarray) -> np.ndarray:
+        """Returns the features, and computes only those that are not yet in the cache."""
+        keys = list(map(content_key, images))
+        found = self._cache.get(keys)
+        if missing := {key: place for place, key in enumerate(keys) if key not in found}:
+            new = self.computed(images[list(missing.values())])
+            self._cache.put(list(missing), new)
+            found |= zip(missing, new.reshape(len(new), -1), strict=True)
+        return np.array([found[key] for key in keys], FEATURE_TYPE).reshape(-1, *self.feature_shape)
+
+    def with_progress(self, images: np.ndarray) -> np.ndarray:
+        """Returns what `cached` does. Past the deadline, it saves one more part and raises."""
+        features = self._empty(len(images))
+        with progress_bar("encoding images", len(images)) as bar:
+            for start in range(0, len(images), _IMAGES_PER_CACHE_VISIT):
+                part = slice(start, start + _IMAGES_PER_CACHE_VISIT)
+                saved = self._cache.saved
+                features[part] = self.cached(images[part])
+                bar.update(len(features[part]))
+                if self._cache.saved > saved and time.monotonic() >= self._deadline:
+                    raise TimeLimitError(
+                        "Stopped at the time limit while encoding images. The same command resumes."
+                    )
+        return features
+
+    def _empty(self, count: int) -> np.ndarray:
+        return np.empty((count, *self.feature_shape), FEATURE_TYPE)
+
+    @functools.cached_property
+    def _cache(self) -> FeatureCache:
+        return FeatureCache(f"{self.encoder.digest}-{self.precision}")
+
+    @functools.cached_property
+    def _variables(self) -> Tree:
+        def rounded(path: jax.tree_util.KeyPath, leaf: np.ndarray) -> np.ndarray:
+            return (
+                leaf.astype(jax.numpy.dtype(self.precision)) if path[-1].key == "kernel" else leaf
+            )
+
+        return parallel.replicate(jax.tree.map_with_path(rounded, self.encoder.variables))

@@ -1,0 +1,116 @@
+"""Every command on a model with a frozen encoder, which here is a tiny random ViT."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from lessons import MONDAY, TUESDAY, accuracy, as_arrays, files_of, unseen, write_folder
+from tiny import tiny_config
+from tiny_vit import timm_tensors, write_encoder
+
+import aspil_jax
+from aspil_jax.storage.workdir import Workdir
+
+pytestmark = pytest.mark.slow
+
+SMALL = {"ranpac.width": 500, "train.precision": "float32"}
+NEW = unseen(MONDAY | TUESDAY)
+
+
+@pytest.fixture(scope="module")
+def two_calls(tmp_path_factory):
+    """A workdir that has been moved, and whose encoder's folder is gone, since its first call."""
+    root = tmp_path_factory.mktemp("encoded")
+    aspil_jax.learn(
+        root / "a", *as_arrays(MONDAY), encoder=write_encoder(root / "vit"), overrides=SMALL
+    )
+    shutil.rmtree(root / "vit")
+    aspil_jax.learn(workdir := (root / "a").rename(root / "model"), *as_arrays(TUESDAY))
+    return workdir
+
+
+@pytest.fixture
+def workdir(two_calls, tmp_path):
+    return shutil.copytree(two_calls, tmp_path / "model")
+
+
+def test_it_learns_from_every_image_and_keeps_features_and_one_encoder(workdir, cli):
+    snapshot = Workdir(workdir).snapshot()
+    assert accuracy(aspil_jax.load(workdir), NEW) > 80
+    assert snapshot.memory.images.shape == (250, 1, 1, 48)
+    assert len(list(workdir.rglob("*.safetensors"))) == 1
+    scored = json.loads(cli("eval", f"--workdir={workdir}", "--format=json")[1])
+    assert (scored["scored_on"], scored["images"]) == ("left-out", 250)
+    assert 85 < scored["accuracy"] == snapshot.results["final_accuracy"]
+
+
+def test_the_answers_do_not_depend_on_the_order_or_grouping_of_the_calls(two_calls, tmp_path, cli):
+    flags = [f"--workdir={tmp_path / 'model'}", f"--encoder={write_encoder(tmp_path / 'vit')}"]
+    flags += [f"--config.{name}={value}" for name, value in SMALL.items()]
+    half = {name: (digit, range(25)) for name, (digit, _) in MONDAY.items()}
+    for number, classes in enumerate([TUESDAY, half, MONDAY]):
+        status, _, errors = cli(
+            "learn", *flags, f"--data={write_folder(tmp_path / str(number), classes)}"
+        )
+        assert (status, "--encoder" in errors) == (0, False), errors
+    one, other = aspil_jax.load(two_calls), aspil_jax.load(tmp_path / "model")
+    images, columns = as_arrays(NEW)[0], [other.class_names.index(name) for name in one.class_names]
+    np.testing.assert_allclose(
+        other.predict_proba(images)[:, columns], one.predict_proba(images), atol=1e-4
+    )
+
+
+def test_the_export_holds_the_encoder(workdir, cli, tmp_path):
+    assert cli("export", f"--workdir={workdir}", f"--out={tmp_path / 'model.jax'}")[0] == 0
+    exported = jax.export.deserialize(bytearray((tmp_path / "model.jax").read_bytes()))
+    images = as_arrays(NEW)[0][::20]
+    expected = aspil_jax.load(workdir).predict_proba(images)
+    np.testing.assert_allclose(exported.call(images)["probabilities"], expected, atol=5e-3)
+
+
+def test_report_undo_and_a_new_start_with_another_encoder(workdir, cli, tmp_path):
+    assert cli("report", workdir, f"--out={tmp_path / 'report'}")[0] == 0
+    assert (tmp_path / "report/figures/01-model-confusion.png").is_file()
+    other, before = write_encoder(tmp_path / "vit", tensors=timm_tensors(seed=1)), files_of(workdir)
+    with pytest.raises(aspil_jax.InputError, match=r"model\.encoder: "):
+        aspil_jax.learn(workdir, *as_arrays(NEW), encoder=other)
+    assert files_of(workdir) == before
+    aspil_jax.undo(workdir)
+    assert aspil_jax.load(workdir).class_names == sorted(MONDAY)
+    aspil_jax.undo(workdir)
+    aspil_jax.learn(workdir, *as_arrays({"one": (1, range(1))}), encoder=other, overrides=SMALL)
+    assert aspil_jax.load(workdir).predict(as_arrays(NEW)[0][:1]) == ["one"]
+
+
+def test_a_damaged_encoder_is_named(workdir, cli):
+    file = workdir / "checkpoints/encoder.safetensors"
+    file.write_bytes(file.read_bytes()[:-4] + bytes(4))
+    status, _, errors = cli("eval", f"--workdir={workdir}")
+    assert (status, str(file) in errors) == (2, True)
+
+
+def test_a_run_stops_at_its_time_limit_and_resumes_from_its_own_encoder(tmp_path, cli):
+    encoder, workdir = write_encoder(tmp_path / "vit"), tmp_path / "run"
+    config = tiny_config(method="simplecil", model__encoder=encoder, data__augment="none", **SMALL)
+    while not Workdir(workdir).checkpoints.finished_tasks():
+        with pytest.raises(aspil_jax.TimeLimitError):
+            aspil_jax.train(config, workdir, time_limit=0)
+    shutil.rmtree(encoder)
+    results = aspil_jax.train(config, workdir)
+    scored = json.loads(cli("eval", f"--workdir={workdir}", "--format=json")[1])
+    assert (scored["scored_on"], scored["accuracy"]) == ("test", results["final_accuracy"])
+    assert results["final_accuracy"] > 60
+
+
+def test_aspil_isolates_channels_of_a_small_network_over_the_features(tmp_path):
+    changes = {"model__width": 64, "data__task_sizes": (2, 3), "aspil__head_epochs": 0, **SMALL}
+    config = tiny_config(
+        model__encoder=write_encoder(tmp_path / "vit"), aspil__head="linear", **changes
+    )
+    with pytest.warns(UserWarning, match="data.augment has no effect"):
+        results = aspil_jax.train(config, tmp_path / "run")
+    assert min(results["accuracy_matrix"][-1]) > 70
+    assert results["revived_kept"][-1] >= 10
+    assert Workdir(tmp_path / "run").snapshot().memory.images.shape == (50, 1, 1, 48)
