@@ -6,7 +6,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from aspil_jax.config.field_kinds import field_like
-from aspil_jax.config.fields import SHARED_SECTIONS, MethodSection
+from aspil_jax.config.fields import SHARED_SECTIONS, MethodSection, may_belong_to_a_plugin
 from aspil_jax.data.folders import class_name
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.sources import DATASETS
@@ -41,9 +41,9 @@ __all__ = [
     "one_stage",
 ]
 
-# Released plugins may have taken a name that was free then, and they keep it.
-_NEWER_NAMES = {"simplecil", "ranpac"}
-_BUILT_IN_NAMES = {*METHODS, *BACKBONES, *DATASETS, *SHARED_SECTIONS} - _NEWER_NAMES
+_BUILT_IN_NAMES = {*BACKBONES, *DATASETS, *SHARED_SECTIONS} | {
+    name for name in METHODS if not may_belong_to_a_plugin(name)
+}
 
 
 def add_method(

@@ -17,7 +17,7 @@ def get_config() -> ConfigDict:
     config.train.recipe, config.train.recipe_revision = "cifar100_pretrained", 2
     config.method = "ranpac"
     config.model.encoder = "dinov2-small"
-    config.data.image_size = 224  # for a data set that is read from image files
+    config.data.image_size = 224  # for another data set, if it is read from image files
     config.data.augment = "none"
 
     config.model.width = 512

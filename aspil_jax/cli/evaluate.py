@@ -56,7 +56,9 @@ def _on_its_own_images(
         config = resolve_stored(snapshot.config)
         moved = {} if data_dir is None else {"data.dir": data_dir}
         config.data.dir = resolve(with_overrides(workdir.stored_config(), moved)).data.dir
-        curriculum = load_curriculum(config.data)
+        curriculum = load_curriculum(
+            config.data, snapshot.encoder.shape.side if snapshot.encoder else 0
+        )
         curriculum.require_classes(snapshot.results["class_names"])
         test, full_counts = curriculum.test_images(snapshot.task), None
         if encoding := encoding_of(config, snapshot):

@@ -101,6 +101,7 @@ class MethodSection:
     reads_memory_size: bool = True
     reads_slm_and_gbf: bool = False
     needs_encoder: bool = False
+    is_added: bool = False  # since the first release, so a plugin may already have its name
     is_plugin: bool = False
 
 
@@ -114,9 +115,10 @@ def add_method_section(method: str, section: MethodSection) -> None:
     FIELDS.update({f"{method}.{name}": field for name, field in section.fields.items()})
 
 
-def belongs_to_a_plugin(name: str) -> bool:
-    section = name.partition(".")[0]
-    return section not in SHARED_SECTIONS and _section_of(section).is_plugin
+def may_belong_to_a_plugin(name: str) -> bool:
+    prefix = name.partition(".")[0]
+    section = _section_of(prefix)
+    return prefix not in SHARED_SECTIONS and (section.is_plugin or section.is_added)
 
 
 def needs_encoder(method: str) -> bool:

@@ -73,5 +73,7 @@ def _at_stored_revision(
 
 def _shapes_the_network(name: str) -> bool:
     return (
-        name in ("method", "data.image_size") or name.startswith("model.") or name.endswith(".head")
+        name in ("method", "data.image_size", "ranpac.width")
+        or name.startswith("model.")
+        or name.endswith(".head")
     )

@@ -9,7 +9,7 @@ from typing import Any
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from aspil_jax.config.fields import FIELDS, affects_results, belongs_to_a_plugin
+from aspil_jax.config.fields import FIELDS, affects_results, may_belong_to_a_plugin
 from aspil_jax.config.recipe_changes import REVISION, changes_between
 from aspil_jax.errors import InputError
 
@@ -45,7 +45,7 @@ def resolve(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
 def resolve_stored(stored: Mapping[str, Any]) -> ConfigDict:
     """Resolves a saved config, leaving out the fields of any plugin that is not loaded now."""
     values = flatten(stored)
-    kept = [name for name in values if name in FIELDS or not belongs_to_a_plugin(name)]
+    kept = [name for name in values if name in FIELDS or not may_belong_to_a_plugin(name)]
     return resolve(_from_flat({name: values[name] for name in kept}))
 
 

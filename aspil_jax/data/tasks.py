@@ -77,8 +77,13 @@ class Curriculum:
         )
 
 
-def load_curriculum(data: ConfigDict) -> Curriculum:
-    """Loads the data set that the config's `data` section names, and divides it into tasks."""
+def load_curriculum(data: ConfigDict, encoder_side: int = 0) -> Curriculum:
+    """Loads the data set that the config's `data` section names, and divides it into tasks.
+
+    Class folders are read at an encoder's own size, as `learn` and `predict` read them.
+    """
+    if encoder_side and data.name == "folders":
+        data = ConfigDict(data.to_dict() | {"image_size": encoder_side})
     if data.name.startswith(_TFDS):
         return divide(_from_tfds(data), data)
     require_choice("data.name", data.name, {**DATASETS, f"{_TFDS}NAME": None}, extensible=True)

@@ -91,8 +91,10 @@ def add_task(
             _image_shape(config, previous, encoding),
             encoding.cached if encoding else None,
         )
-        own = own_images.read(images, labels, shape, skip_unreadable, encode)
-        own = _not_yet_learned(own, previous)
+        earlier = previous.held_out_set if previous else None
+        known = set(earlier.digests.tolist()) if earlier else set()
+        own = own_images.read(images, labels, shape, skip_unreadable, encode, known)
+        own = _not_yet_learned(own, known)
         if previous and not own.train:
             note(
                 "The model has already learned all these training images, so nothing changed. To "
@@ -157,14 +159,12 @@ def _saved_model(folder: Workdir) -> TaskSnapshot | None:
     return previous
 
 
-def _not_yet_learned(own: OwnImages, previous: TaskSnapshot | None) -> OwnImages:
+def _not_yet_learned(own: OwnImages, known: set[int]) -> OwnImages:
     """Returns `own` without the images that the model was given before.
 
     Taking an image twice could train on one that is held out, or score one that was trained on.
     """
-    if not previous or not previous.held_out_set:
-        return own
-    new = own.without(set(previous.held_out_set.digests.tolist()))
+    new = own.without(known)
     repeated = len(own.train) + len(own.held_out) - len(new.train) - len(new.held_out)
     if repeated and new.train:
         note(f"Skipped {plural(repeated, 'image')} that the model was given before.")

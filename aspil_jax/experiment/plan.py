@@ -107,7 +107,7 @@ def make_plan(
             )
             augment = "none"
     train, devices = config.train, jax.device_count()
-    if train.batch_size % devices:
+    if train.batch_size % devices and not method.solve:
         raise InputError(
             f"train.batch_size is {train.batch_size}, which {devices} devices cannot share evenly. "
             f"Choose a multiple of {devices}, or use fewer devices."
@@ -142,7 +142,7 @@ def make_plan(
         method.decays_vectors,
     )
     if not curriculum:
-        curriculum = load_curriculum(config.data)
+        curriculum = load_curriculum(config.data, encoding.encoder.shape.side if encoding else 0)
         curriculum = curriculum.encoded(encoding.with_progress) if encoding else curriculum
     if method.memory_size is not None and method.memory_size < len(curriculum.class_names):
         warnings.warn(

@@ -16,6 +16,7 @@ from aspil_jax.models.variables import (
     parameters_without_head,
 )
 from aspil_jax.storage.snapshots import TaskLog, TaskSnapshot
+from aspil_jax.system.terminal import note
 from aspil_jax.training.stage import Outcome, Solution
 
 
@@ -51,7 +52,9 @@ def task_snapshot(
         return plan.scores(logits_by(class_means).argmax(1), task).accuracy
 
     used_means = means if method.nearest_mean else None
-    if solution and len(np.unique(test.labels)) < seen:
+    if solution and plan.command == "learn" and len(np.unique(test.labels)) < seen:
+        if len(test.labels):
+            note("Some classes have no held-out images, so all are scored by leaving one out.")
         logits, labels = solution.left_out_logits, solution.left_out_labels
         scores = metrics.Scores.of(logits.argmax(1), labels, curriculum.task_sizes[:task])
         scored_on, head_accuracy = metrics.LEFT_OUT, scores.accuracy

@@ -1,11 +1,16 @@
 """Weighted ridge regression onto one-hot labels, from randomly projected features."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse
+
+from aspil_jax.errors import InputError
 
 _ROWS_AT_A_TIME = 4096
+_ROWS_IN_A_SOLVE = 1000
 _PENALTIES = 10.0 ** np.arange(-3, 4)
 _MOST_SEARCH_IMAGES = 5000
 
@@ -56,7 +61,7 @@ def fit(
         for start in range(0, count, _ROWS_AT_A_TIME):
             rows, targets = weighted(slice(start, start + _ROWS_AT_A_TIME))
             gram += rows.T @ rows
-            sums += rows.T @ targets
+            sums += (scipy.sparse.csr_array(targets.T) @ rows).T
         factor = _cholesky(gram, penalty)
         kernel = _solved(factor, sums).astype(np.float32)
         unexplained = 1 - _inverse_forms(factor, weighted(tested)[0])
@@ -88,7 +93,12 @@ def _projected(features: np.ndarray, projection: np.ndarray) -> np.ndarray:
 def _cholesky(gram: np.ndarray, penalty: float) -> np.ndarray:
     """Returns the lower factor of `gram` + penalty · I, and overwrites `gram` with it."""
     gram[np.diag_indices_from(gram)] += penalty
-    return scipy.linalg.cholesky(gram.T, lower=True, overwrite_a=True)
+    try:
+        return scipy.linalg.cholesky(gram.T, lower=True, overwrite_a=True)
+    except scipy.linalg.LinAlgError as error:
+        raise InputError(
+            f"A penalty of {penalty:g} is lost in rounding. Set a larger ranpac.penalty."
+        ) from error
 
 
 def _solved(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -97,4 +107,6 @@ def _solved(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def _inverse_forms(factor: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Returns rᵀ A⁻¹ r for each row r, where A has the Cholesky `factor`."""
-    return np.square(scipy.linalg.solve_triangular(factor, rows.T, lower=True)).sum(0)
+    parts = np.array_split(rows, 1 + len(rows) // _ROWS_IN_A_SOLVE)
+    solve = functools.partial(scipy.linalg.solve_triangular, factor, lower=True, check_finite=False)
+    return np.concatenate([np.square(solve(part.T)).sum(0) for part in parts])

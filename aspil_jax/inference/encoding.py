@@ -17,8 +17,8 @@ from aspil_jax.system import runtime
 from aspil_jax.system.terminal import progress_bar
 from aspil_jax.training import parallel
 
-_IMAGES_PER_CPU, _IMAGES_PER_GPU = 4, 64  # a CPU is fastest while a batch stays in its cache
-_IMAGES_PER_CACHE_VISIT = 128
+_IMAGES_PER_CPU = 4  # a CPU is fastest while a batch stays in its cache
+_IMAGES_AT_A_TIME = 128
 
 
 @functools.cache
@@ -42,8 +42,9 @@ class Encoding:
 
     def computed(self, images: np.ndarray) -> np.ndarray:
         """Returns the features without reading or writing the cache."""
-        per_device = _IMAGES_PER_CPU if jax.default_backend() == "cpu" else _IMAGES_PER_GPU
-        size = per_device * jax.local_device_count()
+        devices = jax.local_device_count()
+        per_gpu = math.ceil(_IMAGES_AT_A_TIME / devices)
+        size = devices * (_IMAGES_PER_CPU if jax.default_backend() == "cpu" else per_gpu)
         encode, outputs = _compiled_features(self.encoder.shape, self.precision), []
         for start in range(0, len(images), size):
             batch = fitted_arrays(images[start : start + size], self.encoder.image_shape)
@@ -65,8 +66,8 @@ class Encoding:
         """Returns what `cached` does. Past the deadline, it saves one more part and raises."""
         features = self._empty(len(images))
         with progress_bar("encoding images", len(images)) as bar:
-            for start in range(0, len(images), _IMAGES_PER_CACHE_VISIT):
-                part = slice(start, start + _IMAGES_PER_CACHE_VISIT)
+            for start in range(0, len(images), _IMAGES_AT_A_TIME):
+                part = slice(start, start + _IMAGES_AT_A_TIME)
                 saved = self._cache.saved
                 features[part] = self.cached(images[part])
                 bar.update(len(features[part]))

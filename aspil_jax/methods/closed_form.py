@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax.config.field_kinds import added, not_negative, switch, whole
 from aspil_jax.data.held_out import content_key
-from aspil_jax.data.images import LabelledImages
+from aspil_jax.data.images import LabelledImages, places_in_class
 from aspil_jax.errors import InputError
 from aspil_jax.incremental import calibration, ridge
 from aspil_jax.methods.entry import with_fields
@@ -33,13 +33,13 @@ _RANPAC_FIELDS = {
 }
 
 
-@with_fields({}, reads_memory_size=False, needs_encoder=True)
+@with_fields({}, reads_memory_size=False, needs_encoder=True, is_added=True)
 def simplecil(config: ConfigDict) -> Method:
     """Declares SimpleCIL (Zhou et al., 2023): the cosine to each class's mean feature."""
     return _solved_method(config, _class_means)
 
 
-@with_fields(_RANPAC_FIELDS, reads_memory_size=False, needs_encoder=True)
+@with_fields(_RANPAC_FIELDS, reads_memory_size=False, needs_encoder=True, is_added=True)
 def ranpac(config: ConfigDict) -> Method:
     """Declares RanPAC (McDonnell et al., 2023): ridge regression on a random projection."""
     own = config.ranpac
@@ -73,6 +73,7 @@ def _class_means(outcome: Outcome) -> Solution:
 
 def _ridge(seed: int, penalty: float, is_balanced: bool, outcome: Outcome) -> Solution:
     features, labels = _distinct(outcome.training_set)
+    features = _unit(features)
     width = outcome.architecture.random_features
     projection = ridge.random_projection(features.shape[1], width, seed)
     if not penalty:
@@ -80,7 +81,7 @@ def _ridge(seed: int, penalty: float, is_balanced: bool, outcome: Outcome) -> So
         penalty = ridge.best_penalty(_unit(newest), their_labels, projection)
     counts, tested = np.bincount(labels), _to_leave_out(labels)
     weights = counts.mean() / counts if is_balanced else np.ones(len(counts))
-    kernel, scores = ridge.fit(_unit(features), labels, projection, weights, penalty, tested)
+    kernel, scores = ridge.fit(features, labels, projection, weights, penalty, tested)
     if is_balanced:
         others = counts - (labels[tested, None] == np.arange(len(counts)))
         kernel = kernel * (1 + _SMALL_CLASS_BOOST / counts)
@@ -103,8 +104,9 @@ def _distinct(kept: LabelledImages) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _to_leave_out(labels: np.ndarray) -> np.ndarray:
-    """Returns the indices of images whose class has others to learn from."""
-    return np.flatnonzero(np.bincount(labels)[labels] > 1)[:_MOST_LEFT_OUT]
+    """Returns the indices of images whose class has others, taken from each class in turn."""
+    in_turn = np.argsort(places_in_class(labels), stable=True)
+    return in_turn[np.bincount(labels)[labels[in_turn]] > 1][:_MOST_LEFT_OUT]
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import aspil_jax
 from aspil_jax import extend, recipes
 from aspil_jax.config.fields import FIELDS
 from aspil_jax.config.values import flatten, resolve, resolve_stored, with_overrides
-from aspil_jax.methods import METHODS
+from aspil_jax.methods import METHODS, declare_method
 
 BUNDLED = sorted((ROOT / "configs").rglob("*.py"))
 
@@ -92,6 +92,15 @@ def test_a_plugin_keeps_its_own_rate_in_all_but_five_configs(file):
     is_shared = file.stem.removesuffix("_sgd") in ("folder", "quickstart")
     expected = 0.02 if file.stem == "folder_pretrained" else 0.03 if is_shared else 0.5
     assert aspil_jax.load_config(file).mine.rate == expected
+
+
+@mock.patch.dict(METHODS)
+@mock.patch.dict(FIELDS)
+@mock.patch.dict("aspil_jax.config.fields._METHOD_SECTIONS")
+def test_a_plugin_keeps_a_name_that_a_later_built_in_method_took():
+    assert resolve_stored({"ranpac": {"rate": 1.0}}) == resolve({})
+    extend.add_method("ranpac", lambda _: "mine", fields={"rate": 0.5})
+    assert declare_method(resolve({"method": "ranpac"})) == "mine"
 
 
 def test_a_stored_config_may_hold_an_unloaded_plugins_fields_but_no_unknown_one_of_ours():

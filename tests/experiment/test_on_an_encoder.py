@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest import mock
 
 import jax
 import numpy as np
@@ -11,6 +12,7 @@ from tiny import tiny_config
 from tiny_vit import timm_tensors, write_encoder
 
 import aspil_jax
+from aspil_jax.inference.encoding import Encoding
 from aspil_jax.storage.workdir import Workdir
 
 pytestmark = pytest.mark.slow
@@ -62,6 +64,34 @@ def test_the_answers_do_not_depend_on_the_order_or_grouping_of_the_calls(two_cal
     )
 
 
+def test_a_grown_folder_encodes_only_its_new_images_even_with_no_cache(
+    workdir, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    grown = as_arrays(MONDAY | TUESDAY | {"seven": (7, range(3))})
+    with mock.patch.object(
+        Encoding, "computed", autospec=True, side_effect=Encoding.computed
+    ) as spy:
+        assert aspil_jax.learn(workdir, *grown).class_names[-1] == "seven"
+    assert [len(call.args[1]) for call in spy.call_args_list] == [3]
+
+
+def test_a_run_on_class_folders_reads_them_at_the_encoders_size(tmp_path):
+    data = write_folder(tmp_path / "data", MONDAY | {"rare": (9, range(1))})
+    changes = {
+        "data__name": "folders",
+        "data__dir": data,
+        "data__image_size": 11,
+        "data__task_sizes": (4,),
+        "data__augment": "none",
+    }
+    config = tiny_config(
+        method="simplecil", model__encoder=write_encoder(tmp_path / "vit"), **changes
+    )
+    assert aspil_jax.train(config, tmp_path / "run")["scored_on"] == "validation"
+    assert aspil_jax.learn(tmp_path / "run", data).task == 1  # it knows every image
+
+
 def test_the_export_holds_the_encoder(workdir, cli, tmp_path):
     assert cli("export", f"--workdir={workdir}", f"--out={tmp_path / 'model.jax'}")[0] == 0
     exported = jax.export.deserialize(bytearray((tmp_path / "model.jax").read_bytes()))
@@ -76,6 +106,8 @@ def test_report_undo_and_a_new_start_with_another_encoder(workdir, cli, tmp_path
     other, before = write_encoder(tmp_path / "vit", tensors=timm_tensors(seed=1)), files_of(workdir)
     with pytest.raises(aspil_jax.InputError, match=r"model\.encoder: "):
         aspil_jax.learn(workdir, *as_arrays(NEW), encoder=other)
+    with pytest.raises(aspil_jax.InputError, match=r"ranpac\.width: "):
+        aspil_jax.learn(workdir, *as_arrays(NEW), overrides={"ranpac.width": 9})
     assert files_of(workdir) == before
     aspil_jax.undo(workdir)
     assert aspil_jax.load(workdir).class_names == sorted(MONDAY)

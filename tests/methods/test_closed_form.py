@@ -108,6 +108,11 @@ def test_calibration_error_is_the_mean_gap_between_confidence_and_accuracy():
     assert metrics.calibration_error(logits, np.array([0, 1, 1, 1])) == pytest.approx((40 + 30) / 2)
 
 
+def test_a_small_class_is_among_the_images_left_out_of_a_large_set(monkeypatch):
+    monkeypatch.setattr("aspil_jax.methods.closed_form._MOST_LEFT_OUT", 10)
+    assert np.bincount(solved(drawn([500, 3]), "simplecil").left_out_labels).tolist() == [7, 3]
+
+
 def test_they_need_an_encoder():
     with pytest.raises(aspil_jax.InputError, match="ranpac needs a frozen encoder"):
         declare_method(tiny_config(method="ranpac"))

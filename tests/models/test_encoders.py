@@ -41,6 +41,14 @@ def test_both_libraries_files_give_the_same_encoder(encoder, tmp_path):
     )
 
 
+def test_a_folder_with_one_of_our_names_is_used_with_that_names_preprocessing(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(write_encoder(tmp_path / "vit-b16-21k").parent)
+    shape = load_encoder("vit-b16-21k").shape
+    assert (shape.width, shape.pixel_mean) == (48, (0, 0, 0))
+
+
 def test_positions_for_large_images_are_resized_to_224_pixels(tmp_path):
     ramp = np.float32(np.arange(70).repeat(70))
     table = np.r_[np.float32(-1), ramp][None, :, None].repeat(48, 2)

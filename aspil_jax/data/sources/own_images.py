@@ -69,11 +69,13 @@ def read(
     shape: tuple[int, ...],
     skip_unreadable: bool | None,
     encode: Encode | None = None,
+    known: Collection[int] = (),
 ) -> OwnImages:
     """Decodes a user's images at `shape`, and drops any held-out image that training has too.
 
     `images` is a folder of class folders, or else paths or arrays with one of `labels` each. With
-    `encode`, each batch of pixels is dropped as soon as its features are known.
+    `encode`, each batch of pixels is dropped once it has been encoded. Images whose
+    digests are `known` are not encoded, so the caller must drop them.
     """
     train: Sequence[tuple[Source, str]]
     if labels is None and isinstance(images, str | os.PathLike):
@@ -85,7 +87,9 @@ def read(
         require_room(len(train) + len(held_out), shape, advice)
     decoder = Decoder(shape)
     own = OwnImages(
-        _decoded(train, decoder, encode), _decoded(held_out, decoder, encode), scored_on
+        _decoded(train, decoder, encode, known),
+        _decoded(held_out, decoder, encode, known),
+        scored_on,
     )
     decoder.report(skip_unreadable)
     if empty := sorted({name for _, name in train} - {one.class_name for one in own.train}):
@@ -123,13 +127,17 @@ def _paired(sources: list[Source], labels: Any) -> list[tuple[Source, str]]:
 
 
 def _decoded(
-    items: Sequence[tuple[Source, str]], decoder: Decoder, encode: Encode | None
+    items: Sequence[tuple[Source, str]],
+    decoder: Decoder,
+    encode: Encode | None,
+    known: Collection[int],
 ) -> list[Example]:
-    examples = [
-        Example(name, digest(pixels, name), values)
-        for images, names in decoder.batches(with_progress(items))
-        for pixels, values, name in zip(
-            images, encode(images) if encode else images, names, strict=True
-        )
-    ]
+    examples: list[Example] = []
+    for images, names in decoder.batches(with_progress(items)):
+        digests, values = list(map(digest, images, names)), list(images)
+        if encode:
+            is_new = [one not in known for one in digests]
+            features = iter(encode(images[is_new]))
+            values = [next(features) if new else np.zeros(0) for new in is_new]
+        examples += map(Example, names, digests, values)
     return sorted(examples, key=lambda one: one[:2])

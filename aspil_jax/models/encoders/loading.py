@@ -27,7 +27,10 @@ def load_encoder(name: str) -> Encoder:
     """Returns the encoder of one of our names, a local folder, or a Hugging Face repository."""
     import safetensors.numpy  # only an encoder needs it
 
-    published = ENCODERS.get(name, Published(name))
+    if (folder := Path(name).expanduser()).is_dir():  # a copy of ours keeps its preprocessing
+        published = ENCODERS.get(folder.name, Published(name))._replace(repository=name)
+    else:
+        published = ENCODERS.get(name, Published(name))
     try:
         config = json.loads(_file(published.repository, _CONFIG).read_bytes())
         convert = _converter(config)  # before the large download
@@ -65,7 +68,8 @@ def _file(source: str, name: str) -> Path:
         raise InputError(
             f"There is no folder {source}, and downloading it failed ({one_line(error)}). Check "
             f"the name and the network, and repeat the command. Or fetch {_CONFIG} and {_WEIGHTS} "
-            f"from https://huggingface.co/{source} into a folder, and give that as the encoder."
+            f"from https://huggingface.co/{source} into a folder named like the encoder, and give "
+            "that folder."
         ) from error
 
 
