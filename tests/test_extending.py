@@ -16,9 +16,6 @@ from aspil_jax.data.tasks import load_curriculum
 RUN_EACH = """
 import json, sys
 from aspil_jax.main import main
-from aspil_jax.models import layers
-from aspil_jax.models.kernels.convolution import stock_convolve
-layers.convolve = stock_convolve  # which compiles faster
 for words in json.loads(sys.argv[1]):
     assert main(words) == 0, words
 """

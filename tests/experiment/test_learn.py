@@ -132,7 +132,7 @@ def test_a_finished_benchmark_run_is_extended_past_its_heads_capacity(trained, t
     assert results["accuracy_matrix"][:3] == before["accuracy_matrix"]
     assert results["old_accuracy"][-1] > before["final_accuracy"] - 20
     assert results["accuracy_matrix"][-1][-1] > 65
-    assert aspil_jax.train(tiny_config(method=method), workdir) == results
+    assert aspil_jax.train(tiny_config(method=method, **longer), workdir) == results
     known = load_curriculum(tiny_config().data).new_images(1)
     assert (
         aspil_jax.learn(workdir, known.images, np.take(model.class_names, known.labels)).task == 4
