@@ -26,6 +26,7 @@ os.environ.update(
     HF_HUB_OFFLINE="1",
     no_proxy="127.0.0.1",
 )
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # else every subprocess compiles the package anew
 gc.set_threshold(100_000)  # tracing makes millions of objects, and few of them are garbage
 
 _TRAINED_MODELS = ("taught", "trained", "ran", "long_run", "muon_run")  # names of fixtures
@@ -75,13 +76,13 @@ def trained(tmp_path_factory):
 @pytest.fixture(scope="session")
 def muon_run(tmp_path_factory):
     """The workdir of two tasks of ASPIL, trained with Muon and every other option."""
-    from tiny import EVERY_OPTION, tiny_config
+    from tiny import MUON_RUN, tiny_config
 
     import aspil_jax
     from aspil_jax.storage.workdir import Workdir
 
     workdir = tmp_path_factory.mktemp("muon")
-    aspil_jax.train(tiny_config(**EVERY_OPTION, data__task_sizes=(2, 3)), workdir)
+    aspil_jax.train(tiny_config(**MUON_RUN), workdir)
     return Workdir(workdir)
 
 

@@ -14,7 +14,8 @@ from aspil_jax.data.sources import DATASETS
 from aspil_jax.data.tasks import load_curriculum
 
 RUN_EACH = """
-import json, sys
+import gc, json, sys
+gc.set_threshold(100_000)
 from aspil_jax.main import main
 for words in json.loads(sys.argv[1]):
     assert main(words) == 0, words
@@ -27,6 +28,7 @@ def test_the_examples_learn_and_their_workdirs_say_what_they_need(tmp_path, monk
     plugin = [blocks("experiments.md", "python")[0], *blocks("extending.md", "python")]
     (tmp_path / "mine.py").write_text("\n\n".join(plugin))
     train, evaluate = commands("extending.md")
+    train.append("--config.train.epochs=6")
     own_method = [*train, "--config.method=matching", "--workdir=runs/matching"]
     report = ["report", "--plugin=mine.py", "runs"]
     output_of(python("-c", RUN_EACH, json.dumps([train, evaluate, own_method, report])))

@@ -38,6 +38,12 @@ EVERY_OPTION = {
     "train__label_smoothing": 0.1,
     "train__averaged_share": 0.25,
 }
+MUON_RUN = EVERY_OPTION | {"data__task_sizes": (2, 3)}
+MUON_FLAGS = [
+    *FLAGS,
+    PLUGIN,
+    *(f"--config.{k.replace('__', '.')}={v}" for k, v in MUON_RUN.items()),
+]
 
 
 class TwoLayers(extend.Backbone):

@@ -9,7 +9,7 @@ import chex
 import jax
 import numpy as np
 import pytest
-from tiny import EVERY_OPTION, FLAGS, PLUGIN, python, random_images, tiny_config
+from tiny import FLAGS, MUON_FLAGS, MUON_RUN, python, random_images, tiny_config
 
 import aspil_jax
 from aspil_jax.data.tasks import load_curriculum
@@ -27,7 +27,7 @@ def assert_same_run(workdir, other):
 
 def copy_up_to_task(workdir, copy, task):
     shutil.copytree(workdir, copy)
-    for later in range(task + 1, 4):
+    for later in Workdir(workdir).checkpoints.finished_tasks()[task:]:
         shutil.rmtree(copy / "checkpoints" / "tasks" / str(later))
     return copy
 
@@ -82,11 +82,11 @@ def test_a_prediction_does_not_depend_on_the_rest_of_its_batch(trained):
         model.predict(images / 255)
 
 
-def test_a_killed_and_resumed_run_equals_an_unbroken_one(trained, tmp_path):
-    unbroken, _ = trained("aspil")
+def test_a_killed_and_resumed_run_equals_an_unbroken_one(muon_run, tmp_path):
+    unbroken = muon_run.path
     workdir = copy_up_to_task(unbroken, tmp_path / "run", 1)
     rolling = workdir / "checkpoints" / "rolling"
-    flags = [*FLAGS, f"--workdir={workdir}", "--config.train.snapshot_seconds=0"]
+    flags = [*MUON_FLAGS, f"--workdir={workdir}", "--config.train.snapshot_seconds=0"]
     with python("-m", "aspil_jax.main", *flags) as process:
         while not any(int(p.name) >= 3 for p in rolling.glob("*") if p.name.isdecimal()):
             assert process.poll() is None, process.stderr.read()
@@ -94,7 +94,7 @@ def test_a_killed_and_resumed_run_equals_an_unbroken_one(trained, tmp_path):
         process.kill()
     assert process.returncode == -signal.SIGKILL
     assert Workdir(workdir).checkpoints.load_rolling(2).steps_done >= 3
-    aspil_jax.train(tiny_config(), workdir)
+    aspil_jax.train(tiny_config(**MUON_RUN), workdir)
     assert_same_run(workdir, unbroken)
     assert not rolling.exists()
 
@@ -172,9 +172,7 @@ def test_a_streamed_run_equals_one_with_its_images_on_the_device(trained, tmp_pa
 
 
 def test_the_cache_spares_a_later_process_with_another_workdir_and_epoch_count(muon_run, tmp_path):
-    fields = EVERY_OPTION | {"data__task_sizes": "2,3", "train__epochs": 4, "seed": 1}
-    flags = [*FLAGS, PLUGIN, f"--workdir={tmp_path}"]
-    flags += [f"--config.{name.replace('__', '.')}={value}" for name, value in fields.items()]
+    flags = [*MUON_FLAGS, f"--workdir={tmp_path}", "--config.train.epochs=4", "--config.seed=1"]
     with python(
         "-m", "aspil_jax.main", *flags, JAX_DEBUG_LOG_MODULES="jax._src.compiler"
     ) as process:
