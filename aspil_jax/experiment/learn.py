@@ -87,10 +87,8 @@ def add_task(
                 f"{config.method} needs all earlier images, which learn does not keep."
             )
         encoding = encoding_of(config, previous)
-        shape, encode = (
-            _image_shape(config, previous, encoding),
-            encoding.cached if encoding else None,
-        )
+        shape = _image_shape(config, previous, encoding)
+        encode = encoding.cached if encoding else None
         earlier = previous.held_out_set if previous else None
         known = set(earlier.digests.tolist()) if earlier else set()
         own = own_images.read(images, labels, shape, skip_unreadable, encode, known)
