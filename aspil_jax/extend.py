@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+import flax.linen as nn
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -16,6 +17,7 @@ from aspil_jax.methods.entry import MethodEntry
 from aspil_jax.methods.method import Method, one_stage
 from aspil_jax.models.backbones import BACKBONES
 from aspil_jax.models.backbones.base import Backbone
+from aspil_jax.models.backbones.plain_module import as_backbone_class
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.layers import ConvNorm
 from aspil_jax.training.stage import Outcome, Scope, Stage
@@ -41,7 +43,8 @@ __all__ = [
     "one_stage",
 ]
 
-_BUILT_IN_NAMES = {*BACKBONES, *DATASETS, *SHARED_SECTIONS} | {
+_ADDED_BACKBONES = {"vit"}  # since the first release, so a plugin may already have the name
+_BUILT_IN_NAMES = {*BACKBONES.keys() - _ADDED_BACKBONES, *DATASETS, *SHARED_SECTIONS} | {
     name for name in METHODS if not may_belong_to_a_plugin(name)
 }
 
@@ -61,10 +64,13 @@ def add_method(
     register(name, MethodEntry(declare, MethodSection(own, is_plugin=True)))
 
 
-def add_backbone(name: str, backbone: type[Backbone]) -> None:
-    """Makes `name` a value of `model.backbone`."""
+def add_backbone(name: str, backbone: nn.Module | Callable[..., nn.Module]) -> None:
+    """Makes `name` a value of `model.backbone`.
+
+    `backbone` is a subclass of `Backbone`, or else any Flax module that maps images to features.
+    """
     _require_free(name)
-    BACKBONES[name] = backbone
+    BACKBONES[name] = as_backbone_class(backbone)
 
 
 def add_dataset(name: str, load: Callable[[ConfigDict], Dataset]) -> None:

@@ -66,7 +66,7 @@ def write_encoder(folder, config=TIMM, tensors=None):
     return folder
 
 
-def reference_features(image):
+def reference_features(image, mean=MEAN, deviation=DEVIATION):
     """One image's class token, computed plainly from timm's tensors."""
     t = timm_tensors()
 
@@ -80,7 +80,7 @@ def reference_features(image):
             + t[f"{name}.bias"]
         )
 
-    pixels = (image / 255 - MEAN) / DEVIATION
+    pixels = (image / 255 - mean) / deviation
     patches = [pixels[y : y + PATCH, x : x + PATCH] for y in (0, PATCH) for x in (0, PATCH)]
     x = (
         np.einsum("nhwc,ochw->no", patches, t["patch_embed.proj.weight"])

@@ -35,6 +35,7 @@ def _is_class_order(value: Any) -> bool:
 
 
 SHARED_SECTIONS = ("method", "seed", "data", "memory", "model", "train")
+OPTIMISERS = ("sgd", "muon", "adamw")
 
 FIELDS: dict[str, Field] = {
     "method": text("aspil"),
@@ -67,7 +68,7 @@ FIELDS: dict[str, Field] = {
     "train.batch_size": whole(128, 2),
     "train.epochs": whole(200, 1),
     "train.epoch_scale": positive(1.0),
-    "train.optimiser": added(one_of("sgd", "muon")),
+    "train.optimiser": added(one_of(*OPTIMISERS)),
     "train.momentum": share_or_zero(0.9),
     "train.weight_decay": not_negative(5e-4),
     "train.schedule": added(one_of("steps", "cosine")),

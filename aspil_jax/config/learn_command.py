@@ -74,6 +74,6 @@ def _at_stored_revision(
 def _shapes_the_network(name: str) -> bool:
     return (
         name in ("method", "data.image_size", "ranpac.width")
-        or name.startswith("model.")
+        or name.startswith(("model.", "ranpac.adapter"))
         or name.endswith(".head")
     )

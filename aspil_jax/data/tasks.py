@@ -67,7 +67,10 @@ class Curriculum:
         train, test = (
             part._replace(images=encode(part.images)) for part in (self.train, self.test)
         )
-        return dataclasses.replace(self, train=train, test=test, pixel_digests=self._digests())
+        held_out_set = self.held_out_set and self.held_out_set._replace(held_out=test)
+        return dataclasses.replace(
+            self, train=train, test=test, held_out_set=held_out_set, pixel_digests=self._digests()
+        )
 
     def _digests(self) -> np.ndarray:
         if self.pixel_digests is not None:

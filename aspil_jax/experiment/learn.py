@@ -18,7 +18,7 @@ from aspil_jax.data.sources import own_images
 from aspil_jax.data.sources.own_images import OwnImages
 from aspil_jax.data.tasks import Curriculum
 from aspil_jax.errors import InputError
-from aspil_jax.experiment.plan import Plan, encoding_of, make_plan
+from aspil_jax.experiment.plan import Plan, awaits_adapters, encoding_of, make_plan
 from aspil_jax.experiment.publish import publish_if_behind
 from aspil_jax.experiment.run import learn_remaining
 from aspil_jax.inference.encoding import Encoding
@@ -88,7 +88,7 @@ def add_task(
             )
         encoding = encoding_of(config, previous)
         shape = _image_shape(config, previous, encoding)
-        encode = encoding.cached if encoding else None
+        encode = encoding.cached if encoding and not awaits_adapters(method, encoding) else None
         earlier = previous.held_out_set if previous else None
         known = set(earlier.digests.tolist()) if earlier else set()
         own = own_images.read(images, labels, shape, skip_unreadable, encode, known)

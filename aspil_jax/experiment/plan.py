@@ -8,19 +8,22 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.config.fields import FIELDS
-from aspil_jax.data.augment.pipelines import AUGMENTATIONS
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.data.tasks import Curriculum, load_curriculum
-from aspil_jax.errors import InputError, require_choice
+from aspil_jax.errors import InputError
+from aspil_jax.experiment.step_settings import setup_of
 from aspil_jax.incremental.metrics import Scores
 from aspil_jax.inference.encoding import Encoding
 from aspil_jax.methods import declare_method
 from aspil_jax.methods.method import Method
 from aspil_jax.models.backbones import pretrained
+from aspil_jax.models.channels import has_stock_layers
+from aspil_jax.models.encoders.as_backbone import as_backbone
+from aspil_jax.models.encoders.encoder import has_adapters
 from aspil_jax.models.encoders.loading import load_encoder
+from aspil_jax.models.network import Architecture, Network
+from aspil_jax.models.variables import channel_layout, leaves_where
 from aspil_jax.storage.snapshots import Command, TaskSnapshot
-from aspil_jax.system import runtime
 from aspil_jax.training.batches import steps_per_epoch
 from aspil_jax.training.state import Setup
 
@@ -39,6 +42,8 @@ class Plan:
     pretrained: pretrained.Weights | None
     command: Command
     encoding: Encoding | None  # if set, the curriculum holds its features in place of images
+    # The run that trains the encoder's adapters. Until it has, the curriculum still holds images.
+    adaptation: "Plan | None" = None
 
     @property
     def tasks(self) -> range:
@@ -68,6 +73,8 @@ class Plan:
 
     def steps_of(self, task: int, stages: int | None = None) -> int:
         """Returns the number of steps in the task's first `stages` stages, or by default in all."""
+        if self.adaptation and task == 1:
+            return self.adaptation.steps_of(task, stages)
         epochs = sum(stage.epochs for stage in self.method.stages(task)[:stages])
         return epochs * steps_per_epoch(self.training_set_size(task), self.setup.batch_size)
 
@@ -95,71 +102,74 @@ def make_plan(
     """
     command: Command = "learn" if curriculum else "train"
     method = declare_method(config)
-    if curriculum:
-        method = _with_room_for(len(curriculum.class_names), method, saved)
-    require_choice("data.augment", augment := config.data.augment, AUGMENTATIONS)
-    if encoding:
-        sized = dataclasses.replace(method.architecture, input_channels=encoding.feature_shape[-1])
-        method = dataclasses.replace(method, architecture=sized)
-        if augment != "none":
-            warnings.warn(
-                "An encoder sees each image once, so data.augment has no effect.", stacklevel=2
-            )
-            augment = "none"
-    train, devices = config.train, jax.device_count()
-    if train.batch_size % devices and not method.solve:
-        raise InputError(
-            f"train.batch_size is {train.batch_size}, which {devices} devices cannot share evenly. "
-            f"Choose a multiple of {devices}, or use fewer devices."
-        )
-    is_halved = any(stage.half_exemplars for stage in method.first_task + method.later_tasks)
-    if is_halved and train.batch_size % (2 * devices):
-        raise InputError(
-            f"train.batch_size is {train.batch_size}, but {config.method} gives half of each "
-            f"device's batch to exemplars. Choose a multiple of {2 * devices}."
-        )
-    momentum = train.momentum if method.momentum is None else method.momentum
-    if train.momentum not in (momentum, FIELDS["train.momentum"].default):
-        warnings.warn(
-            f"train.momentum does not reach {config.method}, which has its own of {momentum} in "
-            f"this config. Set {config.method}.momentum instead.",
-            stacklevel=2,
-        )
-    setup = Setup(
-        method.architecture,
-        AUGMENTATIONS[augment],
-        train.batch_size,
-        momentum,
-        train.weight_decay,
-        runtime.fastest_precision() if train.precision == "auto" else train.precision,
-        train.steps_per_dispatch or runtime.fastest_steps_per_dispatch(),
-        train.schedule,
-        train.warmup_share,
-        train.mixup,
-        train.label_smoothing,
-        train.averaged_share,
-        train.optimiser,
-        method.decays_vectors,
-    )
+    setup = setup_of(config, method, config.data.augment)
+    architecture, weights = saved.architecture if saved else method.architecture, None
+    if config.model.pretrained and not saved:
+        architecture, weights = _pretrained(config.model.pretrained, architecture)
     if not curriculum:
         curriculum = load_curriculum(config.data, encoding.encoder.shape.side if encoding else 0)
-        curriculum = curriculum.encoded(encoding.with_progress) if encoding else curriculum
+        if encoding and not awaits_adapters(method, encoding):
+            curriculum = curriculum.encoded(encoding.with_progress)
+    shape = encoding.feature_shape if encoding else curriculum.train.images.shape[1:]
+    architecture = _fitted(architecture, shape, len(curriculum.class_names))
+    method = dataclasses.replace(method, architecture=architecture)
+    setup = dataclasses.replace(setup, architecture=architecture)
+    _require_network_suits(method, config)
     if method.memory_size is not None and method.memory_size < len(curriculum.class_names):
         warnings.warn(
             f"memory.size is {method.memory_size}, fewer than the {len(curriculum.class_names)} "
             "classes, so some will keep no exemplar.",
             stacklevel=2,
         )
-    weights = None
-    if config.model.pretrained and not saved:
-        weights = pretrained.load(config.model.pretrained, method.architecture)
     first_memory = len(saved.memory.labels) if saved else 0
-    return Plan(config, method, setup, curriculum, first_memory, weights, command, encoding)
+    plan = Plan(config, method, setup, curriculum, first_memory, weights, command, encoding)
+    if encoding and awaits_adapters(method, encoding):
+        return dataclasses.replace(plan, adaptation=_adaptation(plan, encoding))
+    return plan
 
 
-def _with_room_for(classes: int, method: Method, saved: TaskSnapshot | None) -> Method:
-    architecture = saved.architecture if saved else method.architecture
-    if classes > architecture.capacity:
+def awaits_adapters(method: Method, encoding: Encoding) -> bool:
+    """Returns whether the method has yet to change the encoder, which must not run until then."""
+    return bool(method.adapter_stage) and not has_adapters(encoding.encoder.variables)
+
+
+def _pretrained(source: str, architecture: Architecture) -> tuple[Architecture, pretrained.Weights]:
+    if architecture.backbone == "vit":
+        return as_backbone(load_encoder(source), architecture)
+    return architecture, pretrained.load(source, architecture)
+
+
+def _fitted(architecture: Architecture, shape: tuple[int, ...], classes: int) -> Architecture:
+    """Returns the architecture for inputs of `shape`, with room in its head for `classes`."""
+    capacity = architecture.capacity
+    if classes > capacity:
         capacity = math.ceil(classes / _HEAD_GROWTH) * _HEAD_GROWTH
-        architecture = dataclasses.replace(architecture, capacity=capacity)
-    return dataclasses.replace(method, architecture=architecture)
+    return dataclasses.replace(
+        architecture, image_size=shape[:2], input_channels=shape[2], capacity=capacity
+    )
+
+
+def _require_network_suits(method: Method, config: ConfigDict) -> None:
+    layout = channel_layout(Network(method.architecture))["params"]
+    if method.needs_channel_spaces and has_stock_layers(layout):
+        way_out = "Set aspil.isolation=false, or choose" if config.method == "aspil" else "Choose"
+        raise InputError(
+            f"The isolation in {config.method} needs every layer to declare its channel spaces, "
+            f"as ConvNorm does, and the backbone {method.architecture.backbone} has stock Flax "
+            f"layers. {way_out} another method or backbone."
+        )
+    for stage in (*method.first_task, *method.later_tasks):
+        if all(jax.tree.leaves(leaves_where(stage.freezes, layout))):
+            raise InputError(f"The stage {stage.name!r} trains none of the network's parameters.")
+
+
+def _adaptation(plan: Plan, encoding: Encoding) -> Plan:
+    """Returns the plan that trains the adapters, with RanPAC's head, augmentation and schedule."""
+    assert plan.method.adapter_stage
+    on_pixels = Architecture("vit", 0, "plain", "cosine", plan.method.architecture.capacity)
+    architecture, weights = as_backbone(encoding.encoder, on_pixels, has_adapters=True)
+    method = Method(architecture, (plan.method.adapter_stage,), (), memory_size=None)
+    setup = dataclasses.replace(
+        setup_of(plan.config, method, "photo"), schedule="cosine", precision=encoding.precision
+    )
+    return dataclasses.replace(plan, method=method, setup=setup, pretrained=weights, encoding=None)

@@ -9,6 +9,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from aspil_jax.experiment.adaptation import with_adapted_encoder
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.experiment.process_checks import shared_plan
 from aspil_jax.experiment.progress import Progress
@@ -56,6 +57,8 @@ def learn_remaining(
     with contextlib.closing(_progress_from(plan, folder, snapshot, interrupted)) as progress:
         interval = plan.config.train.snapshot_seconds
         supervisor = Supervisor(folder.checkpoints, progress, interval, deadline)
+        if plan.adaptation and not snapshot:
+            plan, interrupted = with_adapted_encoder(plan, interrupted, supervisor)
         for task in range(first, plan.tasks.stop):
             if task > first and plan.method.solve:  # it has no steps between which to stop
                 supervisor.require_time_for(task)

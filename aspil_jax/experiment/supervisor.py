@@ -58,7 +58,7 @@ class Supervisor:
                 snapshot_is_due, out_of_time = processes.on_first(self._read_clock)
                 if snapshot_is_due or out_of_time:
                     arrays = RollingSnapshot.arrays_of(checked(current))
-                    self._save(RollingSnapshot(task, place, log, arrays))
+                    self.save(RollingSnapshot(task, place, log, arrays))
                 if out_of_time:
                     raise TimeLimitError(
                         f"Stopped at the time limit in task {task}, stage {name}. "
@@ -78,7 +78,7 @@ class Supervisor:
         now = time.monotonic()
         return now - self._last_snapshot >= self._snapshot_seconds, now >= self._deadline
 
-    def _save(self, snapshot: RollingSnapshot) -> None:
+    def save(self, snapshot: RollingSnapshot) -> None:
         processes.on_first(functools.partial(self._checkpoints.save_rolling, snapshot))
         self._last_snapshot = time.monotonic()
 

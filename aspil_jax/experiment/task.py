@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import time
+from typing import NamedTuple
 
 import jax
 
@@ -10,7 +11,7 @@ from aspil_jax.experiment.diagnosis import Diagnosis, diagnose
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.experiment.supervisor import Supervisor
 from aspil_jax.experiment.task_snapshot import task_snapshot
-from aspil_jax.incremental.regions import all_old
+from aspil_jax.incremental.regions import Regions, all_old
 from aspil_jax.models.backbones.pretrained import overlaid
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import (
@@ -23,6 +24,16 @@ from aspil_jax.system import processes
 from aspil_jax.training.batches import task_images
 from aspil_jax.training.loop import StageRun, Task
 from aspil_jax.training.stage import Outcome
+from aspil_jax.training.state import TrainState
+
+
+class Trained(NamedTuple):
+    """What a task's stages leave behind."""
+
+    outcome: Outcome
+    regions: Regions
+    log: TaskLog
+    last_state: TrainState | None
 
 
 def learn_task(
@@ -33,9 +44,22 @@ def learn_task(
 ) -> TaskSnapshot:
     """Learns the task after `previous`, from its start or from where it was `interrupted`."""
     number = previous.task + 1 if previous else 1
-    outcome = _before_training(plan, number, previous)
     if plan.method.solve:
-        return processes.on_first(lambda: _solved_snapshot(plan, number, outcome, previous))
+        log = interrupted.log if interrupted else TaskLog()
+        return processes.on_first(lambda: _solved_snapshot(plan, number, previous, log))
+    outcome, regions, log, _ = train_stages(plan, previous, interrupted, supervisor)
+    return processes.on_first(lambda: task_snapshot(plan, number, outcome, regions, previous, log))
+
+
+def train_stages(
+    plan: Plan,
+    previous: TaskSnapshot | None,
+    interrupted: RollingSnapshot | None,
+    supervisor: Supervisor,
+) -> Trained:
+    """Runs the remaining stages of the task after `previous`."""
+    number = previous.task + 1 if previous else 1
+    outcome = _before_training(plan, number, previous)
     capacity = max(map(plan.training_set_size, plan.tasks))
     task = Task(
         number,
@@ -51,7 +75,7 @@ def learn_task(
     log = interrupted.log if interrupted else TaskLog()
     layout = channel_layout(Network(plan.method.architecture))["params"]
     regions = previous.regions if previous else all_old(outcome.variables["params"], layout)
-    stages = plan.method.stages(number)
+    stages, state = plan.method.stages(number), None
     for place in range(interrupted.stage if interrupted else 0, len(stages)):
         run = StageRun(plan.setup, stages[place], task, _key(plan, number, place + 1))
         state = run.first_state(outcome.variables, regions)
@@ -65,16 +89,16 @@ def learn_task(
         if found := processes.on_first(functools.partial(_diagnosis, plan, number, outcome)):
             log.diagnoses[run.stage.name] = found
             supervisor.progress.diagnosis(number, run.stage.name, found)
-    return processes.on_first(lambda: task_snapshot(plan, number, outcome, regions, previous, log))
+    return Trained(outcome, regions, log, state)
 
 
 def _solved_snapshot(
-    plan: Plan, task: int, outcome: Outcome, previous: TaskSnapshot | None
+    plan: Plan, task: int, previous: TaskSnapshot | None, log: TaskLog
 ) -> TaskSnapshot:
     assert plan.method.solve
-    started = time.monotonic()
+    outcome, started = _before_training(plan, task, previous), time.monotonic()
     solution = plan.method.solve(outcome)
-    log = TaskLog(seconds={"solve": time.monotonic() - started})
+    log.seconds["solve"] = time.monotonic() - started
     outcome = dataclasses.replace(outcome, variables=solution.variables)
     return task_snapshot(plan, task, outcome, {}, previous, log, solution)
 

@@ -10,6 +10,7 @@ import scipy.sparse
 from aspil_jax.errors import InputError
 
 _ROWS_AT_A_TIME = 4096
+_COLUMNS_AT_A_TIME = 1000
 _ROWS_IN_A_SOLVE = 1000
 _PENALTIES = 10.0 ** np.arange(-3, 4)
 _MOST_SEARCH_IMAGES = 5000
@@ -39,15 +40,12 @@ def fit(
     `tested` gives the indices of the images to leave out in turn. The time is linear in the images,
     once they outnumber the projection's columns.
     """
-    roots, one_hot = (
-        np.sqrt(class_weights, dtype="f")[labels, None],
-        np.eye(len(class_weights), dtype="f"),
-    )
+    roots = np.sqrt(class_weights, dtype="f")[labels, None]
+    one_hot = np.eye(len(class_weights), dtype="f")
 
     def weighted(part: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return roots[part] * _projected(features[part], projection), roots[part] * one_hot[
-            labels[part]
-        ]
+        rows = _projected(roots[part] * features[part], projection)
+        return rows, roots[part] * one_hot[labels[part]]
 
     count, width = len(labels), projection.shape[1]
     rows: np.ndarray
@@ -60,7 +58,9 @@ def fit(
         gram, sums = np.zeros((width, width)), np.zeros((width, len(one_hot)))
         for start in range(0, count, _ROWS_AT_A_TIME):
             rows, targets = weighted(slice(start, start + _ROWS_AT_A_TIME))
-            gram += rows.T @ rows
+            for first in range(0, width, _COLUMNS_AT_A_TIME):  # only the upper triangle is read
+                band = slice(first, first + _COLUMNS_AT_A_TIME)
+                gram[band, first:] += rows[:, band].T @ rows[:, first:]
             sums += (scipy.sparse.csr_array(targets.T) @ rows).T
         factor = _cholesky(gram, penalty)
         kernel = _solved(factor, sums).astype(np.float32)
@@ -87,14 +87,15 @@ def best_penalty(features: np.ndarray, labels: np.ndarray, projection: np.ndarra
 
 
 def _projected(features: np.ndarray, projection: np.ndarray) -> np.ndarray:
-    return np.maximum(features @ projection, 0)
+    products = features @ projection
+    return np.maximum(products, 0, out=products)
 
 
 def _cholesky(gram: np.ndarray, penalty: float) -> np.ndarray:
     """Returns the lower factor of `gram` + penalty · I, and overwrites `gram` with it."""
     gram[np.diag_indices_from(gram)] += penalty
     try:
-        return scipy.linalg.cholesky(gram.T, lower=True, overwrite_a=True)
+        return scipy.linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
     except scipy.linalg.LinAlgError as error:
         raise InputError(
             f"A penalty of {penalty:g} is lost in rounding. Set a larger ranpac.penalty."
@@ -102,7 +103,7 @@ def _cholesky(gram: np.ndarray, penalty: float) -> np.ndarray:
 
 
 def _solved(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return scipy.linalg.cho_solve((factor, True), right)
+    return scipy.linalg.cho_solve((factor, True), right, check_finite=False)
 
 
 def _inverse_forms(factor: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Runs a trained network over any number of images, in padded batches of one shape."""
+"""Runs a trained network over any number of images."""
 
 import functools
 import math
@@ -10,6 +10,7 @@ import numpy as np
 from flax import traverse_util
 
 from aspil_jax.incremental import regions
+from aspil_jax.inference.batching import in_batches
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.gbf import FUSION_NORMS
 from aspil_jax.models.head import l2_normalise
@@ -43,7 +44,7 @@ def _compiled_forward(architecture: Architecture) -> parallel.Mapped:
             variables, images, Mode(), mutable=[CLOSED_SHARE, FUSION_NORMS]
         )
         closed = [
-            shares.mean(1, where=live[path[-1]])
+            shares.mean(1, where=live.get(path[-1]))
             for path, (shares,) in sorted(
                 traverse_util.flatten_dict(sown.get(CLOSED_SHARE, {})).items()
             )
@@ -66,7 +67,8 @@ class Embedder:
 
     def __call__(self, images: np.ndarray) -> Embedding:
         work = math.prod(images.shape[:3]) * parameters_without_head(self._variables["params"])
-        if jax.default_backend() == "cpu" and work > _WORK_WORTH_A_COMPILATION:
+        has_faded = not all(live.all() for live in self._live.values())
+        if has_faded and jax.default_backend() == "cpu" and work > _WORK_WORTH_A_COMPILATION:
             return self._without_faded_channels(images)
         return self._in_batches(self._whole, images)
 
@@ -80,13 +82,8 @@ class Embedder:
         return embedding._replace(features=features)
 
     def _in_batches(self, network: Tree, images: np.ndarray) -> Embedding:
-        size = (_IMAGES_PER_DEVICE if len(images) > _FEW_IMAGES else 1) * jax.local_device_count()
-        outputs = []
-        for start in range(0, max(len(images), 1), size):  # no images still give the right shapes
-            batch = images[start : start + size]
-            padded = np.pad(batch, [(0, size - len(batch)), (0, 0), (0, 0), (0, 0)])
-            outputs.append(self._forward(*network, parallel.shard(padded)))
-            if len(outputs) > 1:  # one batch behind: the devices stay busy, and hold only two
-                outputs[-2] = jax.tree.map(parallel.unshard, outputs[-2])
-        columns = zip(*outputs[:-1], jax.tree.map(parallel.unshard, outputs[-1]), strict=True)
-        return Embedding(*(np.concatenate(column)[: len(images)] for column in columns))
+        def forward(batch: np.ndarray) -> Tree:
+            return self._forward(*network, parallel.shard(batch))
+
+        per_device = _IMAGES_PER_DEVICE if len(images) > _FEW_IMAGES else 1
+        return Embedding(*in_batches(forward, images, per_device))

@@ -10,6 +10,7 @@ import numpy as np
 from aspil_jax.data.decoding import fitted_arrays
 from aspil_jax.data.held_out import content_key
 from aspil_jax.errors import TimeLimitError
+from aspil_jax.inference.batching import in_batches
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.encoders.encoder import FEATURE_TYPE, Encoder, EncoderShape
 from aspil_jax.storage.feature_cache import FeatureCache
@@ -40,17 +41,20 @@ class Encoding:
     def feature_shape(self) -> tuple[int, ...]:
         return 1, 1, self.encoder.shape.width
 
+    def using(self, encoder: Encoder) -> "Encoding":
+        return Encoding(encoder, self.precision, self._deadline)
+
     def computed(self, images: np.ndarray) -> np.ndarray:
         """Returns the features without reading or writing the cache."""
-        devices = jax.local_device_count()
-        per_gpu = math.ceil(_IMAGES_AT_A_TIME / devices)
-        size = devices * (_IMAGES_PER_CPU if jax.default_backend() == "cpu" else per_gpu)
-        encode, outputs = _compiled_features(self.encoder.shape, self.precision), []
-        for start in range(0, len(images), size):
-            batch = fitted_arrays(images[start : start + size], self.encoder.image_shape)
-            padded = np.pad(batch, [(0, size - len(batch)), (0, 0), (0, 0), (0, 0)])
-            outputs.append(parallel.unshard(encode(self._variables, parallel.shard(padded))))
-        return np.concatenate(outputs or [self._empty(0)])[: len(images)]
+        encode = _compiled_features(self.encoder.shape, self.precision)
+
+        def features(batch: np.ndarray) -> jax.Array:
+            fitted = fitted_arrays(batch, self.encoder.image_shape)
+            return encode(self._variables, parallel.shard(fitted))
+
+        per_gpu = math.ceil(_IMAGES_AT_A_TIME / jax.local_device_count())
+        per_device = _IMAGES_PER_CPU if jax.default_backend() == "cpu" else per_gpu
+        return in_batches(features, images, per_device) if len(images) else self._empty(0)
 
     def cached(self, images: np.ndarray) -> np.ndarray:
         """Returns the features, and computes only those that are not yet in the cache."""

@@ -25,7 +25,7 @@ def without_free_channels(snapshot: TaskSnapshot) -> tuple[Tree, np.ndarray | No
     """Returns the variables and class means of the narrowest network with the same logits."""
     layout, means = channel_layout(Network(snapshot.architecture)), snapshot.class_means
     live = regions.live_channels(snapshot.variables, layout)
-    if means is not None:
+    if means is not None and live:
         means = means[:, live[layout["params"]["head"]["kernel"].reads]]
     return regions.compact(snapshot.variables, layout, live), means
 

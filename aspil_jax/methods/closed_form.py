@@ -11,15 +11,18 @@ from collections.abc import Callable
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.config.field_kinds import added, not_negative, switch, whole
+from aspil_jax.config.field_kinds import added, not_negative, positive, switch, whole
 from aspil_jax.data.held_out import content_key
 from aspil_jax.data.images import LabelledImages, places_in_class
 from aspil_jax.errors import InputError
 from aspil_jax.incremental import calibration, ridge
 from aspil_jax.methods.entry import with_fields
-from aspil_jax.methods.method import Method, plain_architecture
+from aspil_jax.methods.method import Method, plain_architecture, scaled_epochs
+from aspil_jax.models.backbones.vit import ADAPTER
 from aspil_jax.models.channels import Tree
-from aspil_jax.training.stage import Outcome, Solution
+from aspil_jax.models.variables import Path, is_in_head
+from aspil_jax.training.stage import Outcome, Solution, Stage
+from aspil_jax.training.terms import CrossEntropy
 
 _MOST_LEFT_OUT = 5000
 # A class of n images scores lower on unseen ones than a large class does. A factor of 1 + 2 / n on
@@ -30,6 +33,9 @@ _RANPAC_FIELDS = {
     "width": added(whole(10_000, 1)),
     "penalty": added(not_negative(0.0)),
     "balanced": added(switch(False)),
+    "adapter": added(switch(False)),
+    "adapter_epochs": added(whole(20, 1)),
+    "adapter_rate": added(positive(1e-3)),
 }
 
 
@@ -44,7 +50,16 @@ def ranpac(config: ConfigDict) -> Method:
     """Declares RanPAC (McDonnell et al., 2023): ridge regression on a random projection."""
     own = config.ranpac
     solve = functools.partial(_ridge, config.seed, own.penalty, own.balanced)
-    return _solved_method(config, solve, own.width)
+    method = _solved_method(config, solve, own.width)
+    if not own.adapter:
+        return method
+    epochs, rate = scaled_epochs(config, own.adapter_epochs), own.adapter_rate
+    stage = Stage("adapt", epochs, rate, (CrossEntropy(),), trains=_is_adapted, optimiser="adamw")
+    return dataclasses.replace(method, adapter_stage=stage)
+
+
+def _is_adapted(path: Path) -> bool:
+    return ADAPTER in path or is_in_head(path)
 
 
 def _solved_method(

@@ -32,6 +32,8 @@ class Method:
     decays_vectors: bool = True  # weight decay reaches γ, β, biases and thresholds too
     # Finds the variables in closed form. The memory then keeps the features of every image.
     solve: Callable[[Outcome], Solution] | None = None
+    adapter_stage: Stage | None = None  # trains adapters in the encoder, on the first task's pixels
+    reads_channel_spaces: bool = False  # in a term or a hook; isolation need not say so
 
     def __post_init__(self) -> None:
         if any(stage.reads_teacher and not stage.own_teacher for stage in self.first_task):
@@ -44,6 +46,11 @@ class Method:
         """Whether a later task makes use of an old class's label."""
         last_terms = self.later_tasks[-1].terms if self.later_tasks else ()
         return not any(isinstance(t, CrossEntropy) and t.new_classes_only for t in last_terms)
+
+    @property
+    def needs_channel_spaces(self) -> bool:
+        stages = (*self.first_task, *self.later_tasks)
+        return self.reads_channel_spaces or any(stage.isolates for stage in stages)
 
     def stages(self, task: int) -> tuple[Stage, ...]:
         return self.first_task if task == 1 else self.later_tasks

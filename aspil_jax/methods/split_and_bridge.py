@@ -93,4 +93,4 @@ def split_and_bridge(config: ConfigDict) -> Method:
         ),
     )
     method = with_positive_first_head(one_stage(config, rate, "bias_free"))
-    return dataclasses.replace(method, later_tasks=stages)
+    return dataclasses.replace(method, later_tasks=stages, reads_channel_spaces=True)

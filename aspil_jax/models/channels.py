@@ -36,6 +36,7 @@ class Declaration:
     by_class: bool = False  # the last axis is the head's classes
     mean: float = 0.0  # the initial value is drawn from a normal distribution
     deviation: float = 0.0
+    is_stock: bool = False  # its layer declares nothing, and has an initialiser of its own
 
     @property
     def is_ranked_gamma(self) -> bool:
@@ -67,7 +68,22 @@ class _Declared(struct.PyTreeNode, nn.meta.AxisMetadata[jax.Array]):
 
 
 def declarations(variables: Tree) -> Tree:
-    """Returns the `Declaration` of each variable from `Module.init`, in a matching tree."""
-    return jax.tree.map(
-        lambda box: box.declaration, variables, is_leaf=lambda node: isinstance(node, _Declared)
-    )
+    """Returns the `Declaration` of each variable from `Module.init`, in a matching tree.
+
+    A stock Flax layer may read any channel, so a network that has one has no channel spaces.
+    """
+
+    def of(node: Any) -> Declaration:
+        if isinstance(node, _Declared):
+            return node.declaration
+        return Declaration(nn.meta.unbox(node).shape, is_stock=True)
+
+    layout = jax.tree.map(of, variables, is_leaf=nn.meta.is_axis_metadata)
+    if not has_stock_layers(layout):
+        return layout
+    spaceless: dict[str, Any] = {"writes": None, "reads": None, "is_gamma": False, "fades": False}
+    return jax.tree.map(lambda declared: dataclasses.replace(declared, **spaceless), layout)
+
+
+def has_stock_layers(layout: Tree) -> bool:
+    return any(declared.is_stock for declared in jax.tree.leaves(layout))

@@ -72,7 +72,6 @@ class GatedFusion(nn.Module):
         self, levels: Sequence[FeatureMap], mode: Mode, auxiliary: AuxiliaryLevels | None
     ) -> FeatureMap:
         y, space = levels[-1]
-        assert space is not None
         features = y.shape[-1]
         gamma, ranked, origin, unit = self.start
         gathered = jnp.zeros_like(y)

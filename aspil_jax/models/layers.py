@@ -103,7 +103,7 @@ class ConvNorm(nn.Module):
     """A convolution and its BatchNorm."""
 
     features: int
-    space: str
+    space: str | None
     size: int = 1
     stride: int = 1
     first_gamma: float = 1.0

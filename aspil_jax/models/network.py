@@ -27,8 +27,8 @@ from aspil_jax.models.layers import Conv, Mode
 from aspil_jax.models.slm import MASK_STARTS
 
 # ImageNet's channel statistics. A BatchNorm follows the stem, so they serve any data set.
-_PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
-_PIXEL_DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
+PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
+PIXEL_DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,8 +49,13 @@ class Architecture:
     reads_features: bool = False  # its inputs are a frozen encoder's features, not pixels
     input_channels: int = 3
     random_features: int = 0  # if not 0, the head reads a random projection of this width
+    image_size: tuple[int, ...] = (8, 8)  # only a stock layer's variables can depend on it
+    backbone_options: tuple[tuple[str, int], ...] = ()  # sizes that pretrained weights dictate
 
     def __post_init__(self) -> None:
+        # JSON gives lists, which have no hash.
+        object.__setattr__(self, "image_size", tuple(self.image_size))
+        object.__setattr__(self, "backbone_options", tuple(map(tuple, self.backbone_options)))
         require_choice("model.backbone", self.backbone, self.backbones, extensible=True)
         require_choice("model.stem", self.stem, STEMS)
         require_choice("model.slm_start", self.slm_start, MASK_STARTS)
@@ -83,11 +88,12 @@ def _levels(architecture: Architecture, images: jax.Array, mode: Mode) -> list[F
         ),
         signed=architecture.names_classes and HEADS[architecture.head].signed_features,
         name="backbone",
+        **dict(architecture.backbone_options),
     )
     if architecture.fixed_statistics:
         mode = dataclasses.replace(mode, train=False)
     x = images.astype(jnp.float32)
-    x = l2_normalise(x) if architecture.reads_features else (x - _PIXEL_MEAN) / _PIXEL_DEVIATION
+    x = l2_normalise(x) if architecture.reads_features else (x - PIXEL_MEAN) / PIXEL_DEVIATION
     return backbone(FeatureMap(x.astype(mode.precision), None), mode)
 
 

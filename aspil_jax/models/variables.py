@@ -1,40 +1,49 @@
 """Makes and inspects a module's variables, `{"params", "batch_stats"}`, on the host."""
 
 import functools
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax
 import numpy as np
 
-from aspil_jax.models.channels import Declaration, Tree, declarations
+from aspil_jax.models.channels import Declaration, Tree, declarations, has_stock_layers
 from aspil_jax.models.layers import Mode
+
+Path = tuple[str, ...]  # the names from the top of the parameters down to one array
+
+
+def _initialised(module: nn.Module, key: jax.Array) -> Tree:
+    architecture = module.architecture
+    image = np.zeros((1, *architecture.image_size, architecture.input_channels), np.uint8)
+    return module.init(key, image, Mode(), mutable=["params", "batch_stats"])
 
 
 @functools.cache
 def channel_layout(module: nn.Module) -> Tree:
     """Returns the `Declaration` of each of the module's variables, in a tree of the same shape."""
-    channels = module.architecture.input_channels
-    any_image = np.zeros((1, 8, 8, channels), np.uint8)  # no variable depends on the image size
-    collections = ["params", "batch_stats"]
-    return declarations(
-        jax.eval_shape(
-            lambda: module.init(jax.random.key(0), any_image, Mode(), mutable=collections)
-        )
-    )
+    return declarations(jax.eval_shape(lambda: _initialised(module, jax.random.key(0))))
+
+
+@functools.cache
+def _compiled_initialiser(module: nn.Module) -> Callable[[jax.Array], Tree]:
+    return jax.jit(lambda key: nn.meta.unbox(_initialised(module, key)))
 
 
 def fresh_variables(module: nn.Module, key: jax.Array) -> Tree:
-    """Returns initial variables, drawn by NumPy.
+    """Returns initial variables. NumPy draws them, unless a stock layer needs its initialiser.
 
-    `module.init` would take as long to compile as a training step does.
+    `module.init` can take as long to compile as a training step does.
     """
+    if has_stock_layers(layout := channel_layout(module)):
+        return jax.device_get(_compiled_initialiser(module)(key))
     generator = np.random.default_rng(np.asarray(jax.random.key_data(key)))
 
     def draw(declared: Declaration) -> np.ndarray:
         values = generator.normal(declared.mean, declared.deviation, declared.shape)
         return values.astype(np.float32)
 
-    return jax.tree.map(draw, channel_layout(module))
+    return jax.tree.map(draw, layout)
 
 
 def with_fresh_classes(variables: Tree, fresh: Tree, layout: Tree, first_class: int) -> Tree:
@@ -56,9 +65,13 @@ def with_head(variables: Tree, **arrays: np.ndarray) -> Tree:
     return {**variables, "params": {**params, "head": {**params["head"], **arrays}}}
 
 
-def head_leaves(params: Tree) -> Tree:
-    """Returns a tree like `params` that is True for the head's arrays and False for the others."""
-    return jax.tree.map_with_path(lambda path, _: path[0].key == "head", params)
+def leaves_where(is_chosen: Callable[[Path], bool], params: Tree) -> Tree:
+    """Returns a tree like `params` that is True for each array whose path is chosen."""
+    return jax.tree.map_with_path(lambda path, _: is_chosen(tuple(k.key for k in path)), params)
+
+
+def is_in_head(path: Path) -> bool:
+    return path[0] == "head"
 
 
 def parameters_without_head(params: Tree) -> int:

@@ -72,7 +72,9 @@ class Inspection:
         for task, images in self._images_by_task():
             chosen = np.resize(np.argsort(images.places_in_class(), stable=True), _IMAGES_PER_MASK)
             means = jax.device_get(_mean_masks(architecture, variables, images.images[chosen]))
-            masks[task] = {space: mean[..., live[space]] for space, mean in means.items()}
+            masks[task] = {
+                space: mean[..., live.get(space, np.s_[:])] for space, mean in means.items()
+            }
         return masks
 
     def _images_by_task(self) -> Iterator[tuple[int, LabelledImages]]:

@@ -74,6 +74,7 @@ class StageRun:
     """Runs one stage of one task. All of its randomness comes from `key` and the step number."""
 
     def __init__(self, setup: Setup, stage: Stage, task: Task, key: jax.Array) -> None:
+        setup = dataclasses.replace(setup, optimiser=stage.optimiser or setup.optimiser)
         self._setup, self.stage, self._task = setup, stage, task
         self._start_key, order_key, augment_key = jax.random.split(key, 3)
         self._order_seed = np.asarray(jax.random.key_data(order_key))[0]

@@ -1,4 +1,4 @@
-"""Each stage's optimiser: SGD or Muon, composed with the masks that the stage asks for."""
+"""Each stage's optimiser: SGD, Muon or AdamW, composed with the masks that the stage asks for."""
 
 import functools
 
@@ -9,7 +9,7 @@ import optax
 from aspil_jax.incremental import regions as region_masks
 from aspil_jax.incremental.regions import Regions
 from aspil_jax.models.network import Network
-from aspil_jax.models.variables import channel_layout, head_leaves
+from aspil_jax.models.variables import channel_layout, is_in_head, leaves_where
 from aspil_jax.training import schedules
 from aspil_jax.training.channel_transforms import add_l1_gradient, fade_channels, freeze_channels
 from aspil_jax.training.muon import is_kernel, muon_direction
@@ -49,22 +49,32 @@ def muon(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientTr
     )
 
 
+def adamw(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientTransformation:
+    return optax.chain(
+        optax.scale_by_adam(b1=setup.momentum),
+        _weight_decay(setup, of_convolutions=True),
+        _step_size(setup, inputs, step),
+    )
+
+
 def unmasked_optimiser(
     setup: Setup, inputs: StageInputs, step: jax.Array
 ) -> optax.GradientTransformation:
-    return {"sgd": sgd, "muon": muon}[setup.optimiser](setup, inputs, step)
+    return {"sgd": sgd, "muon": muon, "adamw": adamw}[setup.optimiser](setup, inputs, step)
 
 
 def stage_optimiser(
     setup: Setup, stage: Stage, inputs: StageInputs, step: jax.Array, regions: Regions
 ) -> optax.GradientTransformation:
-    """Returns the main branch's optimiser at `step`. Its only state is the momentum.
+    """Returns the main branch's optimiser at `step`.
 
     A rolling snapshot names the momentum by its place in the chain, so that place must not move.
     """
     layout = channel_layout(Network(setup.architecture))["params"]
-    in_head = head_leaves(layout)
+    in_head, frozen = leaves_where(is_in_head, layout), leaves_where(stage.freezes, layout)
     chain = [unmasked_optimiser(setup, inputs, step)]
+    if stage.trains and stage.scope is not Scope.HEAD:
+        chain = [optax.selective_transform(*chain, freeze_mask=frozen)]
     if stage.split:
         gammas = jax.tree.map(lambda declared: declared.is_ranked_gamma, layout)
         chain.insert(0, optax.masked(add_l1_gradient(stage.split.l1_weight), gammas))
@@ -84,6 +94,5 @@ def stage_optimiser(
         trainable = jax.tree.map(lambda declared: is_new if declared.by_class else True, layout)
         chain.append(freeze_channels(trainable))
     if stage.scope is Scope.HEAD:
-        backbone = jax.tree.map(lambda is_head: not is_head, in_head)
-        return optax.selective_transform(optax.chain(*chain), freeze_mask=backbone)
+        return optax.selective_transform(optax.chain(*chain), freeze_mask=frozen)
     return optax.chain(*chain)

@@ -6,10 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from aspil_jax.config.fields import OPTIMISERS
 from aspil_jax.data.images import LabelledImages
-from aspil_jax.errors import InputError
+from aspil_jax.errors import InputError, require_choice
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Architecture
+from aspil_jax.models.variables import Path, is_in_head
 from aspil_jax.training.terms import Classes, Term
 
 
@@ -89,6 +91,9 @@ class Stage:
     # Takes the parameters after each step, their layout and the classes; returns those to keep.
     constrain: Callable[[Tree, Tree, Classes], Tree] | None = None
     conclude: Callable[[Outcome], Tree] | None = None  # returns the stage's final variables
+    # Takes a parameter's path, as ("head", "kernel"); returns True if the stage may change it.
+    trains: Callable[[Path], bool] | None = None
+    optimiser: str | None = None  # in place of `train.optimiser`
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "terms", tuple(self.terms))  # a list has no hash
@@ -96,6 +101,17 @@ class Stage:
             raise InputError(f"The stage {self.name!r} needs a loss term.")
         if self.steer and not self.half_exemplars:
             raise InputError("A stage that steers needs half_exemplars=True.")
+        if self.optimiser:
+            require_choice("A stage's optimiser", self.optimiser, dict.fromkeys(OPTIMISERS))
+
+    def freezes(self, path: Path) -> bool:
+        """Returns whether the stage leaves the whole parameter at `path` as it is."""
+        is_out_of_scope = self.scope is Scope.HEAD and not is_in_head(path)
+        return is_out_of_scope or bool(self.trains and not self.trains(path))
+
+    @property
+    def isolates(self) -> bool:
+        return bool(self.split or self.revival) or self.scope is Scope.FREE_REGION
 
     @property
     def reads_teacher(self) -> bool:

@@ -31,7 +31,7 @@ class Setup:
     mixup: float  # MixUp's α; 0 turns it off
     label_smoothing: float
     averaged_share: float  # the last share of each stage's steps, over which weights are averaged
-    optimiser: str  # of the convolutions
+    optimiser: str
     decays_vectors: bool = True  # else weight decay reaches kernels alone
 
 

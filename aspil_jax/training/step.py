@@ -1,17 +1,18 @@
 """The one training step: a pure function of one device's share of the batch."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 
 from aspil_jax.incremental import regions
-from aspil_jax.models.channels import Tree
+from aspil_jax.models.channels import Tree, has_stock_layers
 from aspil_jax.models.gbf import AuxiliaryLevels
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import AuxiliaryBranch, Network
-from aspil_jax.models.variables import channel_layout
+from aspil_jax.models.variables import channel_layout, leaves_where
 from aspil_jax.training import losses, parallel, schedules
 from aspil_jax.training.batches import Batches
 from aspil_jax.training.mixup import Targets, mixed
@@ -21,6 +22,7 @@ from aspil_jax.training.state import Branch, Losses, Setup, StageInputs, TrainSt
 from aspil_jax.training.terms import Forward, Term
 
 _MIXUP_STREAM = 2**31  # past any position in a batch, each of which has a key of its own
+_DROPOUT_STREAM = 2**31 + 1
 
 
 def train_steps(
@@ -119,6 +121,8 @@ def _gradients(
         gradients, (statistics, values) = jax.grad(_loss, has_aux=True)(
             params, setup, stage, state, images[part], targets.map(lambda each: each[part]), inputs
         )
+        if has_stock_layers(_layout(setup)):  # a stock BatchNorm sees one device's images alone
+            statistics = parallel.device_mean(statistics)
         return parallel.device_mean(gradients), statistics, values
 
     if not stage.steer:
@@ -159,16 +163,20 @@ def _loss(
         frozen=state.regions if stage.scope is Scope.FREE_REGION else None,
         precision=setup.precision,
     )
-    if stage.scope is Scope.HEAD:
-        main_params = {**jax.lax.stop_gradient(main_params), "head": main_params["head"]}
+    main_params = jax.tree.map(
+        lambda value, is_frozen: jax.lax.stop_gradient(value) if is_frozen else value,
+        main_params,
+        leaves_where(stage.freezes, main_params),
+    )
+    options: dict[str, Any] = {"mutable": "batch_stats"}
+    if has_stock_layers(_layout(setup)):
+        key = jax.random.fold_in(jax.random.fold_in(inputs.key, state.step), _DROPOUT_STREAM)
+        options["rngs"] = jax.random.fold_in(key, parallel.batch_positions(1)[0])
 
     offered, auxiliary_statistics, auxiliary_loss = None, None, jnp.zeros(())
     if state.auxiliary is not None:
         (logits, projected), auxiliary_statistics = AuxiliaryBranch(setup.architecture).apply(
-            {**state.auxiliary.variables, "params": auxiliary_params},
-            images,
-            mode,
-            mutable="batch_stats",
+            {**state.auxiliary.variables, "params": auxiliary_params}, images, mode, **options
         )
         old, seen, *_ = inputs.classes
         own = parallel.whole_batch(logits)
@@ -179,7 +187,7 @@ def _loss(
         offered = AuxiliaryLevels(projected, weight)
 
     variables = {**state.main.variables, "params": main_params}
-    output, statistics = network.apply(variables, images, mode, offered, mutable="batch_stats")
+    output, statistics = network.apply(variables, images, mode, offered, **options)
     features, logits = parallel.whole_batch(output)
     forward = Forward(
         logits,

@@ -7,7 +7,17 @@ from unittest import mock
 import jax
 import numpy as np
 import pytest
-from lessons import MONDAY, TUESDAY, accuracy, as_arrays, files_of, unseen, write_folder
+from flax.traverse_util import flatten_dict
+from lessons import (
+    MONDAY,
+    TUESDAY,
+    accuracy,
+    as_arrays,
+    assert_same_model,
+    files_of,
+    unseen,
+    write_folder,
+)
 from tiny import tiny_config
 from tiny_vit import timm_tensors, write_encoder
 
@@ -146,3 +156,43 @@ def test_aspil_isolates_channels_of_a_small_network_over_the_features(tmp_path):
     assert min(results["accuracy_matrix"][-1]) > 70
     assert results["revived_kept"][-1] >= 10
     assert Workdir(tmp_path / "run").snapshot().memory.images.shape == (50, 1, 1, 48)
+
+
+ADAPTED = SMALL | {"ranpac.adapter": True, "ranpac.adapter_rate": 0.01}
+
+
+def test_the_adapter_learns_on_the_first_task_alone_and_changes_nothing_else(two_calls, tmp_path):
+    encoder, workdir = write_encoder(tmp_path / "vit"), tmp_path / "model"
+    aspil_jax.learn(workdir, *as_arrays(MONDAY), encoder=encoder, overrides=ADAPTED)
+    model = aspil_jax.learn(workdir, *as_arrays(TUESDAY))
+    first, last, frozen = (
+        Workdir(workdir).snapshot(1),
+        *(Workdir(path).snapshot() for path in (workdir, two_calls)),
+    )
+    assert (last.encoder.digest, last.results["steps"]) == (first.encoder.digest, [100, 0])
+    adapted, before = (flatten_dict(one.encoder.variables) for one in (last, frozen))
+    assert all(np.array_equal(adapted[path], before[path]) for path in before)
+    assert {path[2] for path in adapted.keys() - before.keys()} == {"adapter"}
+
+    def separation(snapshot):
+        features, labels = snapshot.memory.of_classes(0, 3)
+        within = np.mean([np.float32(features[labels == c]).var(0).sum() for c in range(3)])
+        return 1 - within / np.float32(features).var(0).sum()
+
+    assert separation(last) > separation(frozen) + 0.1
+    assert accuracy(model, NEW) > 70
+
+
+def test_a_run_resumes_inside_the_adapters_stage_and_after_it(tmp_path):
+    config = aspil_jax.load_config("folder_encoder.py")
+    config.update_from_flattened_dict(ADAPTED | {"ranpac.adapter_epochs": 1})
+    config.data.name, config.data.task_sizes, config.data.train_per_class = "digits", (2, 2), 40
+    config.model.encoder, stops = str(write_encoder(tmp_path / "vit")), set()
+    while not Workdir(tmp_path / "stopped").checkpoints.finished_tasks():
+        with pytest.raises(aspil_jax.TimeLimitError) as stop:
+            aspil_jax.train(config, tmp_path / "stopped", time_limit=0)
+        stops |= {word for word in ("adapt", "encoding") if word in str(stop.value)}
+    assert stops == {"adapt", "encoding"}
+    for name in ("stopped", "whole"):
+        aspil_jax.train(config, tmp_path / name)
+    assert_same_model(tmp_path / "stopped", tmp_path / "whole")

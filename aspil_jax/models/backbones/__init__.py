@@ -7,6 +7,7 @@ from aspil_jax.models.backbones.base import Backbone
 from aspil_jax.models.backbones.over_features import Identity, Perceptron
 from aspil_jax.models.backbones.resnet import ResNet
 from aspil_jax.models.backbones.vgg import VGG16
+from aspil_jax.models.backbones.vit import TrainableViT
 
 BACKBONES: dict[str, Callable[..., Backbone]] = {
     "resnet10": functools.partial(ResNet, depths=(1, 1, 1, 1)),
@@ -15,5 +16,6 @@ BACKBONES: dict[str, Callable[..., Backbone]] = {
     "resnet34": functools.partial(ResNet, depths=(3, 4, 6, 3), last_gamma=0.0),
     "resnet50": functools.partial(ResNet, depths=(3, 4, 6, 3), bottleneck=True, last_gamma=0.0),
     "vgg16": VGG16,
+    "vit": TrainableViT,
 }
 OVER_FEATURES: dict[str, Callable[..., Backbone]] = {"perceptron": Perceptron, "identity": Identity}

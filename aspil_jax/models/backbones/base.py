@@ -1,5 +1,6 @@
 """What every backbone is given, and the parts that they share."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -60,3 +61,13 @@ class Backbone(nn.Module):
         stem = ConvNorm(self.width, space, self.stem.size, self.stem.stride, name="stem")
         values = nn.relu(stem(x, mode))
         return FeatureMap(max_pool(values) if self.stem.pooled else values, space)
+
+    @nn.nowrap
+    def masked_levels(self, outputs: Sequence[jax.Array]) -> list[FeatureMap]:
+        """Returns a plain module's maps or [batch, features] rows as levels, with SLM on each."""
+        levels = []
+        for number, values in enumerate(outputs, 1):
+            space = f"level{number}"
+            y = FeatureMap(values[:, None, None] if values.ndim == 2 else values, space)
+            levels.append(FeatureMap(self.masking.apply(y, y, f"{space}_slm"), space))
+        return levels

@@ -7,13 +7,17 @@ import hashlib
 import jax
 import numpy as np
 
+from aspil_jax.models.backbones.vit import ADAPTER, ViT
 from aspil_jax.models.channels import Tree
-from aspil_jax.models.encoders.vit import ViT
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, Network
 
 FEATURE_TYPE = np.float16  # a workdir may keep every image's features, and needs no more digits
 RESNET18 = Architecture("resnet18", 64, "imagenet", "bias_free", capacity=1)
+
+
+def has_adapters(variables: Tree) -> bool:
+    return ADAPTER in variables["params"].get("block1", {})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,9 +37,6 @@ class EncoderShape:
         for name in ("pixel_mean", "pixel_deviation"):  # JSON gives lists, which have no hash
             object.__setattr__(self, name, tuple(getattr(self, name)))
 
-    def vit(self, precision: str = "float32") -> ViT:
-        return ViT(self.patch, self.width, self.blocks, self.heads, self.hidden, precision)
-
     def features(self, variables: Tree, images: jax.Array, precision: str) -> jax.Array:
         """Returns the [batch, 1, 1, width] features of uint8 [batch, side, side, 3] images.
 
@@ -45,7 +46,8 @@ class EncoderShape:
         if self.blocks:
             mean, deviation = np.array([self.pixel_mean, self.pixel_deviation], np.float32)
             pixels = (images / 255 - mean) / deviation
-            rows = self.vit(precision).apply(variables, pixels)
+            sizes = self.patch, self.width, self.blocks, self.heads, self.hidden
+            rows = ViT(*sizes, precision, has_adapters(variables)).apply(variables, pixels)
         else:
             rows, _ = Network(RESNET18).apply(variables, images, Mode())
         return rows[:, None, None].astype(FEATURE_TYPE)

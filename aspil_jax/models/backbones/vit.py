@@ -1,12 +1,21 @@
 """The vision transformer (Dosovitskiy et al., 2021), with pre-norm blocks and a class token."""
 
 import functools
+import math
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from aspil_jax.models.backbones.base import Backbone
+from aspil_jax.models.channels import FeatureMap
+from aspil_jax.models.layers import Mode
+
+ADAPTER = "adapter"  # its name inside each block
+
 _EPSILON = 1e-6
+_ADAPTER_WIDTH, _ADAPTER_DROPOUT, _ADAPTER_SCALE = 64, 0.1, 0.1
+_PATCHES_ACROSS, _HEAD_WIDTH, _EXPANSION = 8, 32, 4  # of a ViT that has no pretrained weights
 
 
 def _product(subscripts: str, left: jax.Array, right: jax.Array, precision: str) -> jax.Array:
@@ -29,6 +38,19 @@ class Dense(nn.Module):
         return (rows + bias).reshape(*x.shape[:-1], self.features)
 
 
+class Adapter(nn.Module):
+    """AdaptFormer's bottleneck (Chen et al., 2022). It starts at zero, and so changes nothing."""
+
+    train: bool
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        hidden = nn.relu(nn.Dense(_ADAPTER_WIDTH, name="down")(x))
+        hidden = nn.Dropout(_ADAPTER_DROPOUT, deterministic=not self.train)(hidden)
+        up = nn.Dense(x.shape[-1], kernel_init=nn.initializers.zeros, name="up")
+        return _ADAPTER_SCALE * up(hidden)
+
+
 class Block(nn.Module):
     """Self-attention and then an MLP, each added to the [batch, tokens, width] stream."""
 
@@ -36,9 +58,10 @@ class Block(nn.Module):
     hidden: int
     precision: str
     class_token_only: bool  # nothing reads the other tokens after the last block
+    has_adapter: bool
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
         width, dense = x.shape[-1], functools.partial(Dense, precision=self.precision)
 
         def by_head(tokens: jax.Array, name: str) -> jax.Array:
@@ -54,6 +77,8 @@ class Block(nn.Module):
         x += dense(width, name="output")(attended.swapaxes(1, 2).reshape(x.shape))
 
         hidden = dense(self.hidden, name="up")(nn.LayerNorm(_EPSILON, name="mlp_norm")(x))
+        if self.has_adapter:
+            x += Adapter(train, name=ADAPTER)(x)
         return x + dense(width, name="down")(nn.gelu(hidden, approximate=False))
 
 
@@ -66,9 +91,10 @@ class ViT(nn.Module):
     heads: int
     hidden: int
     precision: str = "float32"  # of the matrix products' operands; all else is float32
+    has_adapters: bool = False
 
     @nn.compact
-    def __call__(self, pixels: jax.Array) -> jax.Array:
+    def __call__(self, pixels: jax.Array, train: bool = False) -> jax.Array:
         batch, across = pixels.shape[0], pixels.shape[1] // self.patch
         grid = pixels.reshape(batch, across, self.patch, across, self.patch, 3)
         patches = grid.swapaxes(2, 3).reshape(batch, across**2, 3 * self.patch**2)
@@ -77,7 +103,38 @@ class ViT(nn.Module):
         x = Dense(self.width, self.precision, name="patches")(patches)
         x = jnp.concatenate([jnp.broadcast_to(token, (batch, 1, self.width)), x], 1)
         x += self.param("positions", start, x.shape[1:])
+        block = functools.partial(Block, self.heads, self.hidden, self.precision)
         for number in range(1, self.depth + 1):
-            is_last = number == self.depth
-            x = Block(self.heads, self.hidden, self.precision, is_last, name=f"block{number}")(x)
+            x = block(number == self.depth, self.has_adapters, name=f"block{number}")(x, train)
         return nn.LayerNorm(_EPSILON, name="norm")(x[:, 0])
+
+
+class TrainableViT(Backbone):
+    """A ViT as a backbone. Pretrained weights set its sizes; one left at 0 suits the images."""
+
+    side: int = 0  # to which it resizes the images
+    patch: int = 0
+    depth: int = 6
+    heads: int = 0
+    hidden: int = 0
+    has_adapters: bool = False
+
+    @nn.compact
+    def __call__(self, x: FeatureMap, mode: Mode) -> list[FeatureMap]:
+        batch, height, _, channels = x.values.shape
+        patch = self.patch or max(2, height // _PATCHES_ACROSS)
+        side = self.side or height // patch * patch
+        heads = self.heads or math.gcd(self.width, max(1, self.width // _HEAD_WIDTH))
+        hidden = self.hidden or _EXPANSION * self.width
+        vit = ViT(
+            patch,
+            self.width,
+            self.depth,
+            heads,
+            hidden,
+            mode.precision,
+            self.has_adapters,
+            name="vit",
+        )
+        pixels = jax.image.resize(x.values, (batch, side, side, channels), "cubic")
+        return self.masked_levels([vit(pixels, mode.train)])
