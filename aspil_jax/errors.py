@@ -1,7 +1,9 @@
 """The ways a run can stop short, each with a message meant for the user."""
 
+import os
 import textwrap
 from collections.abc import Mapping
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -28,3 +30,10 @@ def require_choice(
     if name not in choices:
         plugin = ", or give the --plugin that adds it" if extensible else ""
         raise InputError(f"{field} is {name!r}; choose one of {', '.join(choices)}{plugin}.")
+
+
+def as_path(given: object, what: str) -> Path:
+    """Returns a caller's path, with `~` expanded. `what` names it if it is not one."""
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"{what} must be a path, not {type(given).__name__}.")
+    return Path(os.path.expanduser(given))

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax.config.field_kinds import field_like
 from aspil_jax.config.fields import SHARED_SECTIONS, MethodSection, may_belong_to_a_plugin
-from aspil_jax.data.folders import class_name
+from aspil_jax.data.class_names import class_name
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.sources import DATASETS
 from aspil_jax.errors import InputError

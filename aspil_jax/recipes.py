@@ -6,6 +6,7 @@ gets a new function.
 
 from ml_collections import ConfigDict
 
+import aspil_jax.methods  # noqa: F401  (it adds the methods' fields to the config)
 from aspil_jax.config.files import load_bundled as bundled
 
 __all__ = [

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from sklearn.datasets import load_sample_images
 
-from aspil_jax.data.decoding import fitted_arrays
+from aspil_jax.data.pixels import fitted_arrays
 from aspil_jax.inference.encoding import Encoding
 from aspil_jax.models.encoders import ENCODERS
 from aspil_jax.models.encoders.loading import load_encoder

@@ -29,7 +29,7 @@ os.environ.update(
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # else every subprocess compiles the package anew
 gc.set_threshold(100_000)  # tracing makes millions of objects, and few of them are garbage
 
-_TRAINED_MODELS = ("taught", "trained", "ran", "long_run", "muon_run")  # names of fixtures
+_TRAINED_MODELS = ("taught", "trained", "ran", "long_run", "muon_run", "two_calls")  # fixtures
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -50,6 +50,7 @@ def pytest_unconfigure():
 
 @pytest.fixture(scope="session", autouse=True)
 def _compilation_cache():
+    import aspil_jax.methods  # noqa: F401  (it adds the methods' fields to the config)
     from aspil_jax.system import runtime
 
     runtime.tune_process()
@@ -106,6 +107,27 @@ def taught(tmp_path_factory):
         return runs[method]
 
     return run
+
+
+@pytest.fixture(scope="session")
+def two_calls(tmp_path_factory):
+    """A model on a tiny encoder. Since its first call it has moved, and the encoder is gone."""
+    from lessons import MONDAY, ON_FEATURES, TUESDAY, as_arrays
+    from tiny_vit import write_encoder
+
+    import aspil_jax
+
+    root = tmp_path_factory.mktemp("encoded")
+    encoder = write_encoder(root / "vit")
+    aspil_jax.learn(root / "a", *as_arrays(MONDAY), encoder=encoder, overrides=ON_FEATURES)
+    shutil.rmtree(encoder)
+    aspil_jax.learn(workdir := (root / "a").rename(root / "model"), *as_arrays(TUESDAY))
+    return workdir
+
+
+@pytest.fixture
+def workdir(two_calls, tmp_path):
+    return shutil.copytree(two_calls, tmp_path / "model")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Class folders of digits for the tests of `learn`, which share one tiny network."""
 
 import functools
+import json
 
 import chex
 import numpy as np
@@ -20,6 +21,8 @@ CONFIG = tiny_config(
     aspil__rate=0.03,
     aspil__margin_weight=0.1,
 )
+
+ON_FEATURES = {"ranpac.width": 500, "train.precision": "float32"}
 
 # By class name: the digit, and which of its images.
 MONDAY = {"=1+1": (0, range(50)), "<b>": (1, range(50)), "$x_$": (2, range(50))}
@@ -67,3 +70,18 @@ def assert_same_model(workdir, other):
         *((s.variables, s.regions, s.memory, s.held_out_set) for s in (one, two))
     )
     assert {**one.results, "seconds": 0} == {**two.results, "seconds": 0}
+
+
+def assert_onnx_agrees(model, images, folder, tolerance=1e-4):
+    import onnxruntime
+
+    model.export(folder / "model.onnx", reject=0.2)
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    names = json.loads(session.get_modelmeta().custom_metadata_map["class_names"])
+    assert (names, session.get_outputs()[0].name) == (model.class_names, "logits")
+    for batch in (images[:1], images[:7], images):
+        _, probabilities, _, unknown = session.run(None, {"images": batch})
+        np.testing.assert_allclose(probabilities, model.predict_proba(batch), atol=tolerance)
+    rejected = [name is None for name in model.predict(images, reject=0.2)]
+    assert unknown.any()
+    assert np.sum(unknown != rejected) <= 1  # an image may lie on the threshold

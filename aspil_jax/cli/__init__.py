@@ -9,16 +9,28 @@ class Command(NamedTuple):
     module: str
     summary: str
     function: str = "run"
+    resumes: bool = False
+
+    @property
+    def when_interrupted(self) -> str:
+        if self.resumes:
+            return "Interrupted. The same command resumes from the last snapshot."
+        return "Interrupted. The model was not changed."
 
 
 COMMANDS = {
-    "train": Command("train", "trains all tasks of a config; this is the default"),
-    "learn": Command("learn", "teaches a model, new or saved, the class folders that you give it"),
+    "train": Command("train", "trains all tasks of a config; this is the default", resumes=True),
+    "learn": Command("learn", "teaches a model, new or saved, your labelled images", resumes=True),
     "predict": Command("predict", "names the class of each image"),
-    "eval": Command("evaluate", "scores a saved model"),
+    "eval": Command("evaluate", "scores a saved model, and shows its mistakes"),
+    "classes": Command("classes", "lists the classes that a model knows"),
+    "rename": Command("edits", "renames a class", "rename"),
+    "merge": Command("edits", "makes several classes one", "merge"),
+    "forget": Command("edits", "removes classes", "forget"),
+    "undo": Command("history", "steps back over the last task or edit", "undo"),
+    "redo": Command("history", "takes back an undo", "redo"),
+    "prune": Command("history", "deletes old and undone snapshots", "prune"),
+    "export": Command("export", "writes a model as one file, for ONNX or JAX"),
     "report": Command("report", "writes a page of tables and figures for one run or many"),
-    "sweep": Command("sweep", "runs one of the paper's tables, and prints it beside the paper's"),
-    "export": Command("export", "writes a model as one file that needs only jax"),
-    "undo": Command("history", "deletes the last task", function="undo"),
-    "prune": Command("history", "deletes old snapshots", function="prune"),
+    "sweep": Command("sweep", "runs one of the paper's tables beside the paper's", resumes=True),
 }

@@ -10,8 +10,10 @@ from aspil_jax.cli import COMMANDS
 from aspil_jax.config.fields import FIELDS
 from aspil_jax.config.files import run_plugin
 from aspil_jax.errors import InputError
+from aspil_jax.inference.predictor import DEFAULT_REJECTED_SHARE
 
 _OVERRIDE = "--config."
+_REJECT = "--reject"
 
 
 class Parser(argparse.ArgumentParser):
@@ -22,7 +24,7 @@ class Parser(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        self._needs_workdir = False
+        self._needs_workdir, self._names = False, ""
         self.add_argument(
             "--plugin",
             metavar="FILE",
@@ -38,6 +40,11 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--workdir", metavar="DIR", help="the model's folder")
         self._needs_workdir = True
 
+    def add_names(self, flag: str, metavar: str, meaning: str) -> None:
+        """Adds the words that are not flags. After `--`, one may start with a dash."""
+        self.add_argument(flag, metavar=metavar, nargs="*", help=meaning)
+        self._names = flag
+
     def add_task(self) -> None:
         self.add_argument("--task", metavar="N", type=int, help="default: the last finished task")
 
@@ -48,6 +55,15 @@ class Parser(argparse.ArgumentParser):
             type=float,
             default=math.inf,
             help="after this long, save a snapshot and exit with status 3",
+        )
+
+    def add_reject(self, meaning: str) -> None:
+        self.add_argument(
+            _REJECT,
+            metavar="SHARE",
+            nargs="?",
+            type=float,
+            help=f"{meaning}; default: {DEFAULT_REJECTED_SHARE}",
         )
 
     def add_skip_unreadable(self) -> None:
@@ -70,10 +86,13 @@ class Parser(argparse.ArgumentParser):
 
         Each `--config.a.b=V` or `--config.a.b V` becomes an override: text, by field name.
         """
-        overrides, others, words = {}, [], iter(argv)
+        # argparse loses a `--` when flags and names are mixed, so what follows it is kept apart.
+        end = list(argv).index("--") if "--" in argv and self._names else len(argv)
+        overrides, others, words = {}, [], iter(argv[:end])
         for word in words:
             if not word.startswith(_OVERRIDE):
-                others.append(word)
+                # Alone, --reject would take the path after it for its value.
+                others.append(f"{word}={DEFAULT_REJECTED_SHARE}" if word == _REJECT else word)
                 continue
             name, equals, value = word.removeprefix(_OVERRIDE).partition("=")
             if not equals and (value := next(words, "--")).startswith("--"):
@@ -82,6 +101,8 @@ class Parser(argparse.ArgumentParser):
         flags, unknown = self.parse_known_intermixed_args(others)
         if unknown:
             self._refuse(unknown[0], [f"--{flag}" for flag in vars(flags)])
+        if self._names:
+            setattr(flags, self._names, [*getattr(flags, self._names), *argv[end + 1 :]])
         if self._needs_workdir and not flags.workdir:
             self.error("Give the model's folder, as in --workdir=runs/quickstart")
         if not getattr(flags, "time_limit", 0) >= 0:

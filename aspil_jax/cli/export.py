@@ -1,12 +1,19 @@
-"""Writes the model, without its free channels, as one file that needs only jax to run."""
+"""Writes the model, without its free channels, as one file.
+
+A name that ends in .onnx gives ONNX, for onnxruntime. Any other gives a file that needs only jax.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
 
+import jax
+
 from aspil_jax.cli.arguments import Parser
 from aspil_jax.inference import exports
+from aspil_jax.inference.predictor import Predictor
 from aspil_jax.models.variables import parameters_without_head
 from aspil_jax.storage.workdir import Workdir
+from aspil_jax.system import runtime
 from aspil_jax.system.terminal import plural, printable
 
 
@@ -15,17 +22,28 @@ def run(argv: Sequence[str]) -> None:
     parser.add_workdir()
     parser.add_task()
     parser.add_argument("--out", metavar="FILE", help="the file to write")
+    parser.add_reject("the share of taught images that its output `unknown` may flag")
     flags = parser.parse_without_overrides(argv)
     if not flags.out:
-        parser.error("Give the file to write, as in --out=model.jax")
+        parser.error("Give the file to write, as in --out=model.onnx")
+    runtime.tune_process()
     snapshot, file = Workdir(flags.workdir).snapshot(flags.task), Path(flags.out).expanduser()
-    written = exports.write(snapshot, file)
+    written = exports.write(Predictor(snapshot), file, flags.reject)
     frozen = snapshot.encoder.parameters if snapshot.encoder else 0
     whole, narrow = (
-        frozen + parameters_without_head(v["params"]) for v in (snapshot.variables, written)
+        frozen + parameters_without_head(one.variables["params"])
+        for one in (snapshot, written.snapshot)
     )
     print(
         f"Wrote {printable(file)}: {file.stat().st_size / 1e6:.1f} MB, {narrow:,} of {whole:,} "
-        f"parameters, {plural(sum(snapshot.task_sizes), 'class', 'classes')}. It takes uint8 RGB "
+        f"parameters, {plural(len(snapshot.class_names), 'class', 'classes')}. It takes uint8 RGB "
         f"of shape (batch, {', '.join(map(str, snapshot.image_shape))})."
     )
+    if snapshot.reading.fit != "crop":
+        print(
+            f"The model was taught with data.fit={snapshot.reading.fit}, so resize its input alike."
+        )
+    if written.threshold is None:
+        print("It cannot flag unknown images, because the model keeps none to set a threshold.")
+    if not exports.is_onnx(file):
+        print(f"It needs jax {jax.__version__} or later; an older jax may not read it.")

@@ -1,7 +1,8 @@
 """Learns the class folders in --data as one more task. A new workdir starts a model.
 
---data holds a folder for each class, or train/ beside val/ or test/. Later calls go on with the
-stored config. --config.NAME=VALUE changes a training field from this task on, as in
+--data holds a folder for each class, or train/ beside val/ or test/, or is a CSV file of paths and
+labels. A known image under another class is moved there. Later calls go on with the stored
+config. --config.NAME=VALUE changes a training field from this task on, as in
 --config.train.epochs=20; the network stays as it was started.
 """
 
@@ -17,7 +18,7 @@ from aspil_jax.report.text import summary
 def run(argv: Sequence[str]) -> None:
     parser = Parser("aspil learn", __doc__)
     parser.add_workdir()
-    parser.add_argument("--data", metavar="DIR", help="a folder of class folders")
+    parser.add_argument("--data", metavar="DIR", help="a folder of class folders, or a CSV file")
     parser.add_argument("--config", metavar="FILE", help="default: the stored one, or folder.py")
     parser.add_argument(
         "--encoder",
@@ -35,4 +36,4 @@ def run(argv: Sequence[str]) -> None:
         parser.error("Give a folder of class folders, as in --data=photos")
     config = load_config(flags.config) if flags.config else None
     snapshot = add_task(flags.workdir, flags.data, None, config, overrides, flags.skip_unreadable)
-    print(summary(snapshot.results))
+    print(summary(snapshot.results, with_intervals=True))

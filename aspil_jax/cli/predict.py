@@ -1,25 +1,33 @@
 """Names the class of each image file, or of each image under a folder."""
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from aspil_jax.cli.arguments import Parser
 from aspil_jax.data.decoding import Decoder
 from aspil_jax.data.folders import images_under
 from aspil_jax.errors import InputError
-from aspil_jax.inference.model import Model, load
+from aspil_jax.inference.classifier import probabilities
+from aspil_jax.inference.predictor import Predictor
 from aspil_jax.report.predictions import WRITERS, Prediction
+from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system import runtime
 
 
 def run(argv: Sequence[str]) -> None:
     parser = Parser("aspil predict", __doc__)
-    parser.add_argument("paths", metavar="PATH", nargs="*", help="an image, or a folder")
+    parser.add_names("paths", "PATH", "an image, or a folder")
     parser.add_workdir()
     parser.add_task()
     parser.add_argument("--top_k", metavar="K", type=int, default=1, help="classes for each image")
     parser.add_argument("--format", choices=WRITERS, default="table")
+    parser.add_reject(
+        'answers "unknown" for untaught classes, and as --reject=SHARE for that share of the rest'
+    )
     parser.add_skip_unreadable()
     flags = parser.parse_without_overrides(argv)
     paths = [Path(path).expanduser() for path in flags.paths]
@@ -28,12 +36,14 @@ def run(argv: Sequence[str]) -> None:
     if flags.top_k < 1:
         parser.error("--top_k must be 1 or more")
     for path in paths:
-        if not path.exists():
+        if not os.path.lexists(path):
             raise InputError(f"There is no file or folder {path}.")
     runtime.tune_process()
-    model = load(flags.workdir, flags.task)
-    decoder, top_k = Decoder(model.image_shape), min(flags.top_k, len(model.class_names))
-    predictions = _predictions(model, decoder, images_under(paths), top_k)
+    predictor = Predictor(model := Workdir(flags.workdir).snapshot(flags.task))
+    threshold = None if flags.reject is None else predictor.threshold(flags.reject)
+    decoder, top_k = Decoder(model.reading), min(flags.top_k, len(model.class_names))
+    batches = decoder.batches((file, file) for file in images_under(paths))
+    predictions = _predictions(predictor, batches, top_k, threshold)
     if first := next(predictions, None):
         WRITERS[flags.format](itertools.chain([first], predictions), model.class_names, top_k)
     decoder.report(flags.skip_unreadable)
@@ -42,9 +52,18 @@ def run(argv: Sequence[str]) -> None:
 
 
 def _predictions(
-    model: Model, decoder: Decoder, files: Iterable[Path], top_k: int
+    predictor: Predictor,
+    batches: Iterable[tuple[np.ndarray, list[Path]]],
+    top_k: int,
+    threshold: float | None,
 ) -> Iterator[Prediction]:
-    for pixels, paths in decoder.batches((file, file) for file in files):
-        for path, row in zip(paths, model.predict_proba(pixels), strict=True):
+    names = predictor.snapshot.class_names
+    for pixels, paths in batches:
+        scored, are_unknown = predictor.of_pixels(pixels), np.zeros(len(paths), bool)
+        if threshold is not None:
+            are_unknown = predictor.familiarity(*scored) < threshold
+        for path, row, is_unknown in zip(
+            paths, probabilities(scored.logits), are_unknown, strict=True
+        ):
             best = (-row).argsort(kind="stable")[:top_k]
-            yield Prediction(str(path), [(model.class_names[i], float(row[i])) for i in best])
+            yield Prediction(str(path), [(names[i], float(row[i])) for i in best], is_unknown)

@@ -1,10 +1,14 @@
 """The kinds of config field. Each pairs a default with the values that the field accepts."""
 
 import dataclasses
-import math
 import numbers
+import sys
 from collections.abc import Callable
 from typing import Any
+
+MOST_EPOCHS = 1_000_000
+
+_LARGEST = 1e38  # a step computes in float32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,25 +32,25 @@ def is_whole(value: Any) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 
-def whole(default: int, least: int) -> Field:
-    expected = f"a whole number from {least} to 2**31 - 1"
-    return Field(default, expected, lambda value: is_whole(value) and least <= value < 2**31)
+def whole(default: int, least: int, most: int = 2**31 - 1) -> Field:
+    expected = f"a whole number from {least} to {most:,}"
+    return Field(default, expected, lambda value: is_whole(value) and least <= value <= most)
 
 
 def number(default: float, bounds: str, within: Callable[[float], bool]) -> Field:
     def accepts(value: Any) -> bool:
         is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-        return is_number and math.isfinite(value) and within(value)
+        return is_number and abs(value) <= sys.float_info.max and within(value)
 
     return Field(default, f"a number {bounds}", accepts)
 
 
-def positive(default: float) -> Field:
-    return number(default, "above 0", lambda value: value > 0)
+def positive(default: float, most: float = _LARGEST) -> Field:
+    return number(default, f"above 0 and up to {most:g}", lambda value: 0 < value <= most)
 
 
-def not_negative(default: float) -> Field:
-    return number(default, "of 0 or more", lambda value: value >= 0)
+def not_negative(default: float, most: float = _LARGEST) -> Field:
+    return number(default, f"from 0 to {most:g}", lambda value: 0 <= value <= most)
 
 
 def share(default: float) -> Field:

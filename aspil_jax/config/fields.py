@@ -6,10 +6,12 @@ depends on the order of the fields, so existing ones keep theirs.
 """
 
 import dataclasses
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 from aspil_jax.config.field_kinds import (
+    MOST_EPOCHS,
     Field,
     added,
     is_whole,
@@ -26,6 +28,10 @@ from aspil_jax.config.field_kinds import (
 
 def _are_task_sizes(value: Any) -> bool:
     return isinstance(value, tuple) and all(is_whole(n) and n > 0 for n in value)
+
+
+def _is_bit_depth(value: Any) -> bool:
+    return is_whole(value) and (value == 0 or 8 <= value <= 16)
 
 
 def _is_class_order(value: Any) -> bool:
@@ -47,14 +53,18 @@ FIELDS: dict[str, Field] = {
     "data.task_sizes": Field((10,) * 10, "class counts such as (10, 10, 5)", _are_task_sizes),
     "data.train_per_class": whole(0, 0),
     "data.validation_per_class": whole(0, 0),
-    "data.image_size": whole(32, 8),
+    "data.image_size": whole(32, 8, 4096),
     "data.validation_share": share_or_zero(0.2),
     "data.kept_validation": whole(20, 0),
     "data.augment": text("basic"),
+    "data.flip": added(switch(True)),
+    "data.fit": added(one_of("crop", "pad", "stretch")),
+    "data.bit_depth": added(Field(0, "0, or a whole number from 8 to 16", _is_bit_depth)),
+    "data.layout": added(one_of("auto", "plain")),
     "data.stream": switch(False),
     "memory.size": whole(2000, 0),
     "model.backbone": text("resnet18"),
-    "model.width": whole(64, 8),
+    "model.width": whole(64, 8, 16_384),
     "model.stem": text("plain"),
     "model.pretrained": Field("", "a name or a path", lambda value: isinstance(value, str)),
     "model.encoder": added(Field("", "a name or a path", lambda value: isinstance(value, str))),
@@ -65,9 +75,9 @@ FIELDS: dict[str, Field] = {
     "model.gbf_start": added(one_of("shut", "open")),
     "train.recipe": Field("", "a name", lambda value: isinstance(value, str)),
     "train.recipe_revision": whole(0, 0),
-    "train.batch_size": whole(128, 2),
-    "train.epochs": whole(200, 1),
-    "train.epoch_scale": positive(1.0),
+    "train.batch_size": whole(128, 2, 65_536),
+    "train.epochs": whole(200, 1, MOST_EPOCHS),
+    "train.epoch_scale": positive(1.0, 10_000),
     "train.optimiser": added(one_of(*OPTIMISERS)),
     "train.momentum": share_or_zero(0.9),
     "train.weight_decay": not_negative(5e-4),
@@ -79,12 +89,13 @@ FIELDS: dict[str, Field] = {
     "train.averaged_share": added(number(0.0, "from 0 to 0.5", lambda value: 0 <= value <= 0.5)),
     "train.diagnose": switch(False),
     "train.precision": one_of("auto", "float32", "bfloat16"),
-    "train.steps_per_dispatch": whole(0, 0),
-    "train.snapshot_seconds": not_negative(120.0),
+    "train.steps_per_dispatch": whole(0, 0, 10_000),
+    "train.snapshot_seconds": not_negative(120.0, sys.float_info.max),
 }
 
 _NO_EFFECT_ON_RESULTS = (
     "data.dir",
+    "data.layout",
     "data.stream",
     "train.recipe",
     "train.recipe_revision",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from aspil_jax.errors import InputError
+from aspil_jax.errors import InputError, as_path
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -35,7 +35,7 @@ def _require(found: Path | None, asked: object) -> Path:
 
 
 def _find(file: str | os.PathLike[str]) -> Path:
-    path = Path(file).expanduser()
+    path = as_path(file, "A config file")
     found = _in_folder(path.parent, path.name)
     if not found and path.parent in (Path(), Path("configs")):
         found = _in_folder(_bundled_folder(), path.name.removesuffix(".py") + ".py")
@@ -59,6 +59,11 @@ def load_config(file: str | os.PathLike[str]) -> ConfigDict:
     if not isinstance(config, ConfigDict):
         raise InputError(f"{path} must define get_config(), returning a ConfigDict.")
     return config
+
+
+def as_config(given: ConfigDict | str | os.PathLike[str]) -> ConfigDict:
+    """Returns the config that a caller gave, or named as `load_config` takes it."""
+    return load_config(given) if isinstance(given, str | os.PathLike) else given
 
 
 def run_plugin(file: str) -> None:

@@ -1,5 +1,6 @@
 """Images and labels, as arrays on the host."""
 
+import hashlib
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,17 @@ def places_in_class(labels: np.ndarray) -> np.ndarray:
     places = np.empty_like(order)
     places[order] = np.arange(len(order)) - np.searchsorted(grouped, grouped)
     return places
+
+
+def content_key(array: np.ndarray) -> bytes:
+    """Returns a 128-bit hash of an array's shape and values."""
+    return hashlib.sha256(repr(array.shape).encode() + array.tobytes()).digest()[:16]
+
+
+def unit_rows(features: np.ndarray) -> np.ndarray:
+    """Returns [count, ...] features as float32 [count, features], each row of unit length."""
+    rows = features.reshape(-1, features.shape[-1]).astype(np.float32, copy=False)
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
 
 
 class LabelledImages(NamedTuple):

@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.data import folders
-from aspil_jax.data.held_out import HeldOutSet, digests_of
+from aspil_jax.data.class_names import class_name
+from aspil_jax.data.held_out import HeldOutSet
 from aspil_jax.data.images import Dataset, LabelledImages
+from aspil_jax.data.known_images import KnownImages
+from aspil_jax.data.pixels import Reading
 from aspil_jax.data.sources import DATASETS, download
 from aspil_jax.errors import InputError, require_choice
 
@@ -29,7 +31,7 @@ class Curriculum:
     scored_on: str
     first_task: int = 1  # a saved model has learned those before it, and their images are gone
     held_out_set: HeldOutSet | None = None  # set by `learn`, whose `test` is in part a sample
-    pixel_digests: np.ndarray | None = None  # of all its images, once it holds only their features
+    known: KnownImages | None = None  # all its images, once it holds only their features
 
     def classes_after(self, task: int) -> int:
         """Returns how many classes are known after `task`. Tasks are numbered from 1."""
@@ -60,7 +62,7 @@ class Curriculum:
         if self.held_out_set:
             return self.held_out_set
         counts = np.bincount(self.test.labels, minlength=len(self.class_names))
-        return HeldOutSet(self.test, counts, self._digests()).trimmed(kept_per_class)
+        return HeldOutSet(self.test, counts, self._known()).trimmed(kept_per_class)
 
     def encoded(self, encode: Callable[[np.ndarray], np.ndarray]) -> "Curriculum":
         """Returns the same curriculum, with each image replaced by its features."""
@@ -69,15 +71,11 @@ class Curriculum:
         )
         held_out_set = self.held_out_set and self.held_out_set._replace(held_out=test)
         return dataclasses.replace(
-            self, train=train, test=test, held_out_set=held_out_set, pixel_digests=self._digests()
+            self, train=train, test=test, held_out_set=held_out_set, known=self._known()
         )
 
-    def _digests(self) -> np.ndarray:
-        if self.pixel_digests is not None:
-            return self.pixel_digests
-        return np.concatenate(
-            [digests_of(part, self.class_names) for part in (self.train, self.test)]
-        )
+    def _known(self) -> KnownImages:
+        return self.known or KnownImages().with_images(self.train).with_images(self.test)
 
 
 def load_curriculum(data: ConfigDict, encoder_side: int = 0) -> Curriculum:
@@ -96,7 +94,7 @@ def load_curriculum(data: ConfigDict, encoder_side: int = 0) -> Curriculum:
 def _from_tfds(data: ConfigDict) -> Dataset:
     records = download.import_tfds_module("tfds_records")
     folder = records.find(Path(data.dir), data.name.removeprefix(_TFDS))
-    dataset = records.read(folder, data.image_size)
+    dataset = records.read(folder, Reading.of(data))
     if len(dataset.test.labels):
         return dataset
     held = np.floor(data.validation_share * np.bincount(dataset.train.labels))
@@ -138,7 +136,7 @@ def _class_order(names: Sequence[str], data: ConfigDict) -> Sequence[int]:
     if set(map(str, given)) <= set(names):  # classes named 1, 2 and 10 are meant by their names
         given = list(map(str, given))
     label_of = {key: label for label, name in enumerate(names) for key in (name, label)}
-    given = [c if isinstance(c, int) else folders.class_name(c) for c in given]
+    given = [c if isinstance(c, int) else class_name(c) for c in given]
     for entry, count in collections.Counter(given).items():
         if entry not in label_of:
             close = difflib.get_close_matches(entry, names, 1) if isinstance(entry, str) else []

@@ -6,7 +6,7 @@ import numpy as np
 
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.incremental.metrics import Accuracy
-from aspil_jax.inference.classifier import class_scores, unit_class_means
+from aspil_jax.inference.classifier import Classifier, unit_class_means
 from aspil_jax.inference.embedder import Embedder
 from aspil_jax.training.stage import Outcome
 
@@ -31,7 +31,7 @@ def diagnose(plan: Plan, task: int, outcome: Outcome) -> Diagnosis:
     if len(np.unique(held.labels)) == seen:
         no_means = np.zeros((seen, features.shape[1]), np.float32)
         means = unit_class_means(embedder(held.images).features, held.labels, no_means)
-        nearest = class_scores(features, logits, seen, means).argmax(1)
+        nearest = Classifier(seen, means).logits(features, logits).argmax(1)
         found["nearest_mean"] = plan.scores(nearest, task).accuracy
     if plan.tasks[0] == 1 and seen > 1 and len(features):  # `learn` lacks the old images
         every = plan.curriculum.train.of_classes(0, seen)

@@ -28,6 +28,8 @@ from aspil_jax.training.batches import steps_per_epoch
 from aspil_jax.training.state import Setup
 
 _HEAD_GROWTH = 32  # classes added at a time, since each new head size recompiles every stage
+_MOST_PARAMETERS = 2_000_000_000
+_MOST_STEPS = 20_000_000  # in a task; the schedules count hundredths of them in 32 bits
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,7 +126,12 @@ def make_plan(
     first_memory = len(saved.memory.labels) if saved else 0
     plan = Plan(config, method, setup, curriculum, first_memory, weights, command, encoding)
     if encoding and awaits_adapters(method, encoding):
-        return dataclasses.replace(plan, adaptation=_adaptation(plan, encoding))
+        plan = dataclasses.replace(plan, adaptation=_adaptation(plan, encoding))
+    if (steps := max(map(plan.steps_of, plan.tasks))) > _MOST_STEPS:
+        raise InputError(
+            f"A task would take {steps:,} steps, and the limit is {_MOST_STEPS:,}. Choose fewer "
+            "train.epochs, or a smaller train.epoch_scale."
+        )
     return plan
 
 
@@ -151,6 +158,11 @@ def _fitted(architecture: Architecture, shape: tuple[int, ...], classes: int) ->
 
 def _require_network_suits(method: Method, config: ConfigDict) -> None:
     layout = channel_layout(Network(method.architecture))["params"]
+    if (count := sum(math.prod(one.shape) for one in jax.tree.leaves(layout))) > _MOST_PARAMETERS:
+        raise InputError(
+            f"This network would have {count:,} parameters, and the limit is "
+            f"{_MOST_PARAMETERS:,}. Choose a smaller model.width."
+        )
     if method.needs_channel_spaces and has_stock_layers(layout):
         way_out = "Set aspil.isolation=false, or choose" if config.method == "aspil" else "Choose"
         raise InputError(

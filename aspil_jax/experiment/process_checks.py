@@ -30,7 +30,7 @@ def shared_plan(config: ConfigDict, folder: Workdir, deadline: float) -> Plan:
     The first process goes first, so that a shared `data.dir` is downloaded into once, and a
     shared feature cache is filled once.
     """
-    has_encoder = config.model.encoder and processes.on_first(folder.checkpoints.finished_tasks)
+    has_encoder = config.model.encoder and processes.on_first(folder.checkpoints.revisions)
     saved = processes.on_first(folder.snapshot) if has_encoder else None
 
     def own_plan() -> Plan:

@@ -12,7 +12,7 @@ from aspil_jax.experiment.events import Events
 from aspil_jax.report.idle_parts import idle_parts
 from aspil_jax.report.text import diagnosis_line, task_line
 from aspil_jax.system import processes
-from aspil_jax.system.terminal import seconds_between_updates
+from aspil_jax.system.terminal import is_silenced, note, seconds_between_updates
 
 _BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
 
@@ -23,10 +23,13 @@ class Progress:
     Of several processes, only the first shows or records anything.
     """
 
-    def __init__(self, workdir: Path, tasks: int, steps: range, steps_done: int) -> None:
+    def __init__(
+        self, workdir: Path, tasks: int, steps: range, steps_done: int, with_intervals: bool
+    ) -> None:
         """Opens the bar. `steps` numbers this run's steps, after those of any earlier `learn`."""
         self._tasks, self._first_step = tasks, steps.start
         self._events = Events(workdir) if processes.is_first() else None
+        self._with_intervals = with_intervals
         self._warned_of: set[str] = set()
         self._bar = tqdm(
             desc="starting",
@@ -37,7 +40,7 @@ class Progress:
             miniters=1,
             mininterval=seconds_between_updates(),
             dynamic_ncols=True,
-            disable=not processes.is_first() or not steps,
+            disable=not processes.is_first() or not steps or is_silenced(),
         )
 
     def start_stage(self, task: int, stage: str) -> None:
@@ -54,11 +57,11 @@ class Progress:
 
     def diagnosis(self, task: int, stage: str, found: Mapping[str, float | None]) -> None:
         if processes.is_first():
-            self._bar.write(diagnosis_line(task, stage, found), file=sys.stderr)
+            note(diagnosis_line(task, stage, found))
 
     def task(self, results: Mapping[str, Any]) -> None:
         task = len(results["task_sizes"])
-        self._bar.write(task_line(results, task), file=sys.stderr)
+        note(task_line(results, task, self._with_intervals))
         scalars = {
             "accuracy/overall": results["accuracy"][-1],
             "accuracy/old": results["old_accuracy"][-1],

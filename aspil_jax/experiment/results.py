@@ -13,6 +13,7 @@ import numpy as np
 
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.incremental import metrics
+from aspil_jax.incremental.class_table import classes_known, revision_of, tasks_of_classes
 from aspil_jax.version import VERSION
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -31,10 +32,16 @@ def with_task(
         "accuracy_matrix": scores.per_task,
         "accuracy": scores.accuracy,
         "old_accuracy": scores.old_accuracy,
+        "intervals": {
+            "old": scores.interval(0, sum(scores.task_sizes[:-1])),
+            "new": scores.task_intervals[-1],
+            "overall": scores.interval(),
+        },
     }
     unrecorded = [None] * (len(scores.task_sizes) - 1)  # an older release kept fewer lists
     lists = {name: [*(earlier or {}).get(name, unrecorded), new] for name, new in per_task.items()}
     classes = sum(scores.task_sizes)
+    earlier = earlier or {"task_sizes": []}
     return {
         "method": plan.config.method,
         "scored_on": scored_on,
@@ -42,7 +49,11 @@ def with_task(
         "final_accuracy": scores.accuracy,
         "forgetting": metrics.forgetting(lists["accuracy_matrix"]),
         "class_names": list(plan.curriculum.class_names[:classes]),
-        "task_sizes": list(scores.task_sizes),
+        "class_tasks": tasks_of_classes(scores.task_sizes),
+        "task_sizes": [*earlier["task_sizes"], scores.task_sizes[-1]],
+        "classes_known": [*classes_known(earlier), classes],
+        "revision": revision_of(earlier) + 1,
+        "edits": earlier.get("edits", []),
         "memory_counts": np.bincount(memory_labels, minlength=classes).tolist(),
         **lists,
         "environment": _environment(plan),

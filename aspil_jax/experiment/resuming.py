@@ -30,8 +30,28 @@ def config_to_run(given: ConfigDict, folder: Workdir) -> ConfigDict:
 
 
 def is_finished(config: ConfigDict, folder: Workdir) -> bool:
-    done = max(processes.on_first(folder.checkpoints.finished_tasks), default=0)
+    done = max(processes.on_first(folder.checkpoints.revisions), default=0)
     return done >= len(config.data.task_sizes)
+
+
+def saved_model(folder: Workdir) -> TaskSnapshot | None:
+    """Returns the folder's last snapshot, or None. Raises if a `train` run there is unfinished.
+
+    The caller holds the folder's lock.
+    """
+    folder.require_safe_to_write()
+    previous = folder.snapshot() if folder.checkpoints.revisions() else None
+    if previous:
+        publish_if_behind(folder, previous)
+    if not folder.checkpoints.is_empty() or (folder.path / CONFIG_FILE).exists():
+        done = previous.task if previous else 0
+        planned = len(folder.stored_config().data.task_sizes)
+        if done < planned and not folder.checkpoints.is_empty():
+            raise InputError(
+                f"The run in {folder.path} has finished {done} of its {planned} tasks. Finish it "
+                "with the command that began it, or choose another --workdir."
+            )
+    return previous
 
 
 @contextlib.contextmanager
@@ -44,7 +64,7 @@ def locked_workdir(
         def lock_and_read() -> TaskSnapshot | None:
             held.enter_context(folder.writing())
             folder.require_compatible(config)  # another writer may have come and gone meanwhile
-            snapshot = folder.snapshot() if folder.checkpoints.finished_tasks() else None
+            snapshot = folder.snapshot() if folder.checkpoints.revisions() else None
             if snapshot:
                 publish_if_behind(folder, snapshot)
             if will_train:

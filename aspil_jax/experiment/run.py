@@ -9,6 +9,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from aspil_jax.config.files import as_config
 from aspil_jax.experiment.adaptation import with_adapted_encoder
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.experiment.process_checks import shared_plan
@@ -23,7 +24,10 @@ from aspil_jax.system import processes, runtime
 
 
 def train(
-    config: ConfigDict, workdir: str | os.PathLike[str], *, time_limit: float = math.inf
+    config: ConfigDict | str | os.PathLike[str],
+    workdir: str | os.PathLike[str],
+    *,
+    time_limit: float = math.inf,
 ) -> dict[str, Any]:
     """Trains all tasks and returns the content of `results.json`.
 
@@ -38,7 +42,7 @@ def train(
     deadline = time.monotonic() + time_limit
     runtime.tune_process()
     folder = Workdir(workdir)
-    config = config_to_run(config, folder)
+    config = config_to_run(as_config(config), folder)
     plan = None if is_finished(config, folder) else shared_plan(config, folder, deadline)
     with locked_workdir(folder, config, will_train=plan is not None) as snapshot:
         if plan:
@@ -51,7 +55,7 @@ def learn_remaining(
     plan: Plan, folder: Workdir, snapshot: TaskSnapshot | None, deadline: float
 ) -> TaskSnapshot | None:
     """Learns and saves the plan's tasks after `snapshot`. The caller holds the folder's lock."""
-    plan.curriculum.require_classes(snapshot.results["class_names"] if snapshot else [])
+    plan.curriculum.require_classes(snapshot.class_names if snapshot else [])
     first = snapshot.task + 1 if snapshot else 1
     interrupted = processes.on_first(lambda: folder.checkpoints.load_rolling(first))
     with contextlib.closing(_progress_from(plan, folder, snapshot, interrupted)) as progress:
@@ -77,7 +81,7 @@ def _progress_from(
         steps_done += plan.steps_of(interrupted.task, interrupted.stage) + interrupted.steps_done
     before_plan = sum(snapshot.results["steps"][: plan.tasks[0] - 1]) if snapshot else 0
     steps = range(before_plan, before_plan + sum(map(plan.steps_of, plan.tasks)))
-    return Progress(folder.path, plan.tasks[-1], steps, steps_done)
+    return Progress(folder.path, plan.tasks[-1], steps, steps_done, plan.command == "learn")
 
 
 def _save(folder: Workdir, snapshot: TaskSnapshot, progress: Progress) -> None:

@@ -6,7 +6,7 @@ import jax
 from ml_collections import ConfigDict
 
 from aspil_jax.config.fields import FIELDS
-from aspil_jax.data.augment.pipelines import AUGMENTATIONS
+from aspil_jax.data.augment.pipelines import AUGMENTATIONS, WITHOUT_FLIPS
 from aspil_jax.errors import InputError, require_choice
 from aspil_jax.methods.method import Method
 from aspil_jax.system import runtime
@@ -31,7 +31,7 @@ def setup_of(config: ConfigDict, method: Method, augment: str) -> Setup:
         )
     return Setup(
         method.architecture,
-        AUGMENTATIONS[augment],
+        (AUGMENTATIONS if config.data.flip else WITHOUT_FLIPS)[augment],
         train.batch_size,
         momentum,
         train.weight_decay,

@@ -10,7 +10,8 @@ import numpy as np
 from aspil_jax.errors import TimeLimitError, TrainingDivergedError
 from aspil_jax.experiment.epoch_losses import EpochLosses
 from aspil_jax.experiment.progress import Progress
-from aspil_jax.storage.snapshots import Checkpoints, RollingSnapshot, TaskLog
+from aspil_jax.storage.checkpoints import Checkpoints
+from aspil_jax.storage.snapshots import RollingSnapshot, TaskLog
 from aspil_jax.system import processes
 from aspil_jax.training import parallel
 from aspil_jax.training.loop import StageRun

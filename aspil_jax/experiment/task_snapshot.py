@@ -10,7 +10,7 @@ from aspil_jax.experiment.plan import Plan
 from aspil_jax.incremental import metrics
 from aspil_jax.incremental.exemplars import choose_exemplars
 from aspil_jax.incremental.regions import Regions
-from aspil_jax.inference.classifier import class_scores, unit_class_means
+from aspil_jax.inference.classifier import Classifier, unit_class_means
 from aspil_jax.inference.embedder import Embedder
 from aspil_jax.models.variables import (
     parameters_without_head,
@@ -46,7 +46,7 @@ def task_snapshot(
     at_revival = previous.regions if previous and can_keep else None
 
     def logits_by(class_means: np.ndarray | None) -> np.ndarray:
-        return class_scores(embedding.features, embedding.logits, seen, class_means)
+        return Classifier(seen, class_means).logits(embedding.features, embedding.logits)
 
     def accuracy_by(class_means: np.ndarray | None) -> metrics.Accuracy:
         return plan.scores(logits_by(class_means).argmax(1), task).accuracy
@@ -55,7 +55,7 @@ def task_snapshot(
     if solution and plan.command == "learn" and len(np.unique(test.labels)) < seen:
         if len(test.labels):
             note("Some classes have no held-out images, so all are scored by leaving one out.")
-        logits, labels = solution.left_out_logits, solution.left_out_labels
+        logits, labels = solution.left_out_logits, solution.left_out.labels
         scores = metrics.Scores.of(logits.argmax(1), labels, curriculum.task_sizes[:task])
         scored_on, head_accuracy = metrics.LEFT_OUT, scores.accuracy
     else:

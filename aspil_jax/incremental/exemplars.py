@@ -1,5 +1,7 @@
 """The exemplar memory: how the budget is split between classes, and which images fill it."""
 
+import itertools
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -14,7 +16,7 @@ def exemplar_counts(available: np.ndarray, budget: int) -> np.ndarray:
     The budget is split evenly. A class with fewer images than its share keeps them all, and the
     others take the rest. Any remainder goes to the earliest classes.
     """
-    levels = np.arange(available.max() + 1)
+    levels = np.arange(min(available.max(), budget) + 1)
     held_at_level = np.minimum(available[None, :], levels[:, None]).sum(1)
     counts = np.minimum(available, levels[held_at_level <= budget][-1])
     counts[np.flatnonzero(available > counts)[: budget - counts.sum()]] += 1
@@ -63,11 +65,18 @@ def choose_exemplars(
     """
     members = [np.flatnonzero(candidates.labels == c) for c in range(candidates.labels.max() + 1)]
     counts = exemplar_counts(np.array([len(indices) for indices in members]), budget)
-    herded = np.unique(candidates.labels[exemplars:])
-    padded = np.full((len(herded), max(len(members[label]) for label in herded)), -1)
-    for row, label in zip(padded, herded, strict=True):
-        row[: len(members[label])] = members[label]
-    order = herding_order(features[padded], padded >= 0, int(counts[herded].max()))
-    for label, ranked in zip(herded, np.take_along_axis(padded, np.asarray(order), 1), strict=True):
-        members[label] = ranked
-    return np.concatenate([indices[:count] for indices, count in zip(members, counts, strict=True)])
+    herded, ranking = np.unique(candidates.labels[exemplars:]), list(members)
+
+    def size_class(label: int) -> int:
+        return len(members[label]).bit_length()
+
+    # Classes of like size are ranked together, so that padding at most doubles the memory.
+    for _, group in itertools.groupby(sorted(herded, key=size_class), size_class):
+        labels = list(group)
+        padded = np.full((len(labels), max(len(members[label]) for label in labels)), -1)
+        for row, label in zip(padded, labels, strict=True):
+            row[: len(members[label])] = members[label]
+        order = np.asarray(herding_order(features[padded], padded >= 0, int(counts[labels].max())))
+        for label, ranked in zip(labels, np.take_along_axis(padded, order, 1), strict=True):
+            ranking[label] = ranked
+    return np.concatenate([indices[:count] for indices, count in zip(ranking, counts, strict=True)])

@@ -2,14 +2,17 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 Accuracy = float | None
+Interval = dict[str, float]  # "images", and the "low" and "high" ends of a 95% interval
 
 LEFT_OUT = "left-out"  # the `scored_on` of a leave-one-out test
 _CONFIDENCE_BINS = 15
+_DEVIATIONS = 1.96
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,10 +46,21 @@ class Scores:
     def of_confusion(cls, counts: np.ndarray, task_sizes: Sequence[int]) -> "Scores":
         return cls(counts.diagonal(), counts.sum(1), task_sizes, np.ones(len(counts)))
 
-    def _pooled(self, first: int, stop: int) -> Accuracy:
+    def _pooled(self, first: int, stop: int | None) -> Accuracy:
         weights = self.weights[first:stop]
         total = weights @ self.total[first:stop]
         return float(100 * (weights @ self.correct[first:stop]) / total) if total else None
+
+    def interval(self, first: int = 0, stop: int | None = None) -> Interval | None:
+        """Returns Wilson's interval for the accuracy on the classes in `[first, stop)`."""
+        if (accuracy := self._pooled(first, stop)) is None:
+            return None
+        weights, total = self.weights[first:stop], self.total[first:stop]
+        count = float((weights @ total) ** 2 / (weights**2 @ total))  # Kish's effective size
+        share, prior = accuracy / 100, _DEVIATIONS**2 / count
+        spread = math.sqrt(prior * (max(share * (1 - share), 0) + prior / 4))
+        low, high = (100 * (share + prior / 2 + side * spread) / (1 + prior) for side in (-1, 1))
+        return {"images": int(total.sum()), "low": max(0.0, low), "high": min(100.0, high)}
 
     @property
     def accuracy(self) -> Accuracy:
@@ -59,11 +73,15 @@ class Scores:
 
     @property
     def per_task(self) -> list[Accuracy]:
-        stops = itertools.accumulate(self.task_sizes)
-        return [
-            self._pooled(stop - size, stop)
-            for size, stop in zip(self.task_sizes, stops, strict=True)
-        ]
+        return list(itertools.starmap(self._pooled, self._task_bounds))
+
+    @property
+    def task_intervals(self) -> list[Interval | None]:
+        return list(itertools.starmap(self.interval, self._task_bounds))
+
+    @property
+    def _task_bounds(self) -> list[tuple[int, int]]:
+        return list(itertools.pairwise(itertools.accumulate(self.task_sizes, initial=0)))
 
     @property
     def per_class(self) -> list[Accuracy]:
@@ -87,6 +105,10 @@ def forgetting(accuracy_matrix: Sequence[Sequence[Accuracy]]) -> float:
     return float(np.mean(drops)) if drops else 0.0
 
 
+def top_probabilities(logits: np.ndarray) -> np.ndarray:
+    return 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
+
+
 def calibration_error(logits: np.ndarray, labels: np.ndarray) -> float | None:
     """Returns the expected calibration error (Guo et al., 2017) of [images, classes] logits.
 
@@ -94,7 +116,7 @@ def calibration_error(logits: np.ndarray, labels: np.ndarray) -> float | None:
     """
     if not len(labels):
         return None
-    confidence = 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
+    confidence = top_probabilities(logits)
     bins = np.ceil(confidence * _CONFIDENCE_BINS).astype(int)
     gaps = np.bincount(bins, confidence - (logits.argmax(1) == labels))
     return float(100 * np.abs(gaps).sum() / len(labels))

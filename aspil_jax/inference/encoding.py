@@ -7,8 +7,8 @@ import time
 import jax
 import numpy as np
 
-from aspil_jax.data.decoding import fitted_arrays
-from aspil_jax.data.held_out import content_key
+from aspil_jax.data.images import content_key
+from aspil_jax.data.pixels import fitted_arrays
 from aspil_jax.errors import TimeLimitError
 from aspil_jax.inference.batching import in_batches
 from aspil_jax.models.channels import Tree

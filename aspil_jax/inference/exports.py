@@ -1,73 +1,117 @@
-"""One `jax.export` file that predicts without this package."""
+"""One file that predicts without this package: ONNX, or a serialised `jax.export` function."""
 
+import dataclasses
 import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from aspil_jax.errors import InputError
+from aspil_jax.errors import InputError, one_line
 from aspil_jax.incremental import regions
-from aspil_jax.inference.classifier import class_scores
-from aspil_jax.models.channels import Tree
+from aspil_jax.inference.classifier import Classifier
+from aspil_jax.inference.predictor import DEFAULT_REJECTED_SHARE, Predictor
 from aspil_jax.models.head import l2_normalise
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout
 from aspil_jax.storage.snapshots import TaskSnapshot
-from aspil_jax.system.atomic import replacing
+from aspil_jax.system.atomic import replacing, require_replaceable
 
 _PLATFORMS = ("cpu", "cuda")
+_OUTPUTS = ("logits", "probabilities", "familiarity", "unknown")
+
+Outputs = dict[str, jax.Array | np.ndarray]
 
 
-def without_free_channels(snapshot: TaskSnapshot) -> tuple[Tree, np.ndarray | None]:
-    """Returns the variables and class means of the narrowest network with the same logits."""
+class Written(NamedTuple):
+    snapshot: TaskSnapshot  # as the file holds it
+    threshold: float | None  # None if the model cannot reject
+
+
+def is_onnx(file: Path) -> bool:
+    return file.suffix.lower() == ".onnx"
+
+
+def write(predictor: Predictor, file: Path, reject: float | None = None) -> Written:
+    """Writes the export to `file`, in the format that its suffix names."""
+    require_replaceable(file, _is_export, "an export")
+    threshold = None
+    if reject is not None or predictor.can_reject:
+        threshold = predictor.threshold(DEFAULT_REJECTED_SHARE if reject is None else reject)
+    snapshot = without_free_channels(predictor.snapshot)
+    classify = classifying(snapshot, predictor, threshold)
+    try:
+        content = (
+            as_onnx(snapshot, classify, threshold) if is_onnx(file) else as_jax(snapshot, classify)
+        )
+    except (TypeError, jax.errors.InconclusiveDimensionOperation) as error:
+        raise InputError(
+            f"The backbone {snapshot.architecture.backbone} does not take a batch of any size "
+            f"({one_line(error)}). Use x.shape[0] in place of len(x)."
+        ) from error
+    with replacing(file) as draft:
+        draft.write_bytes(content)
+    return Written(snapshot, threshold)
+
+
+def without_free_channels(snapshot: TaskSnapshot) -> TaskSnapshot:
+    """Returns the snapshot with the narrowest network that gives the same logits."""
     layout, means = channel_layout(Network(snapshot.architecture)), snapshot.class_means
     live = regions.live_channels(snapshot.variables, layout)
     if means is not None and live:
         means = means[:, live[layout["params"]["head"]["kernel"].reads]]
-    return regions.compact(snapshot.variables, layout, live), means
+    variables = regions.compact(snapshot.variables, layout, live)
+    return dataclasses.replace(snapshot, variables=variables, class_means=means)
 
 
-def exported(
-    snapshot: TaskSnapshot, variables: Tree, class_means: np.ndarray | None
-) -> jax.export.Exported:
-    names = snapshot.results["class_names"]
+def classifying(
+    snapshot: TaskSnapshot, predictor: Predictor, threshold: float | None
+) -> Callable[[jax.Array], Outputs]:
+    """Returns the whole model as one function of uint8 [batch, height, width, 3] images."""
 
-    def classify(images: jax.Array) -> dict[str, jax.Array | np.ndarray]:
+    def classify(images: jax.Array) -> Outputs:
         if encoder := snapshot.encoder:
             images = encoder.shape.features(encoder.variables, images, "float32")
-        features, outputs = Network(snapshot.architecture).apply(variables, images, Mode())
-        logits = class_scores(l2_normalise(features), jnp.asarray(outputs), len(names), class_means)
-        return {
-            "logits": logits,
-            "probabilities": jax.nn.softmax(logits),
-            # The format has no place for text, so the names are a constant output.
-            "class_names": np.frombuffer(json.dumps(names).encode(), np.uint8),
-        }
+        features, rows = Network(snapshot.architecture).apply(snapshot.variables, images, Mode())
+        features = l2_normalise(features)
+        logits = Classifier.of(snapshot).logits(features, jnp.asarray(rows))
+        outputs: Outputs = {"logits": logits, "probabilities": jax.nn.softmax(logits)}
+        if threshold is not None:
+            familiarity = predictor.familiarity(features, logits)
+            outputs |= {"familiarity": familiarity, "unknown": familiarity < threshold}
+        return outputs
 
+    return classify
+
+
+def as_jax(snapshot: TaskSnapshot, classify: Callable[[jax.Array], Outputs]) -> bytes:
+    # The format has no place for text, so the names are a constant output.
+    names = np.frombuffer(json.dumps(snapshot.class_names).encode(), np.uint8)
+    with_names = jax.jit(lambda images: classify(images) | {"class_names": names})
+    return bytes(jax.export.export(with_names, platforms=_PLATFORMS)(_input(snapshot)).serialize())
+
+
+def as_onnx(
+    snapshot: TaskSnapshot, classify: Callable[[jax.Array], Outputs], threshold: float | None
+) -> bytes:
+    from aspil_jax.inference.onnx.translation import translated  # slow to import
+
+    metadata = {"class_names": json.dumps(snapshot.class_names), "fit": snapshot.reading.fit}
+    if threshold is not None:
+        metadata["reject_threshold"] = repr(threshold)
+    return translated(classify, _input(snapshot), _OUTPUTS, metadata).SerializeToString()
+
+
+def _input(snapshot: TaskSnapshot) -> jax.ShapeDtypeStruct:
     shape = (*jax.export.symbolic_shape("batch"), *snapshot.image_shape)
-    images = jax.ShapeDtypeStruct(shape, np.uint8)
-    return jax.export.export(jax.jit(classify), platforms=_PLATFORMS)(images)
+    return jax.ShapeDtypeStruct(shape, np.uint8)
 
 
-def write(snapshot: TaskSnapshot, file: Path) -> Tree:
-    """Writes the snapshot's export to `file`, and returns the variables that it holds."""
-    if not file.parent.is_dir():
-        raise InputError(f"There is no folder {file.parent} to write {file.name} in.")
-    if file.exists() and not _is_export(file):
-        raise InputError(f"{file} exists and is not an export. Name another file.")
-    variables, class_means = without_free_channels(snapshot)
-    with replacing(file) as draft:
-        draft.write_bytes(exported(snapshot, variables, class_means).serialize())
-    return variables
+def _is_export(content: bytes) -> bool:
+    from aspil_jax.inference.onnx.translation import is_ours
 
-
-def _is_export(file: Path) -> bool:
-    try:
-        return file.is_file() and bool(
-            jax.export.deserialize(bytearray(file.read_bytes())).in_avals
-        )
-    except Exception:  # flatbuffers raises many kinds on other content
-        return False
+    return is_ours(content) or bool(jax.export.deserialize(bytearray(content)).in_avals)

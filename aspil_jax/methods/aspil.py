@@ -7,6 +7,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from aspil_jax.config.field_kinds import (
+    MOST_EPOCHS,
     added,
     not_negative,
     number,
@@ -43,7 +44,7 @@ _FIELDS = {
     "head": text("l2"),
     "split_share": share(0.5),
     "isolation_share": share(0.5),
-    "head_epochs": whole(100, 0),
+    "head_epochs": whole(100, 0, MOST_EPOCHS),
     "kd_weight": not_negative(1.0),
     "ce_weight": positive(0.24),
     "margin_weight": not_negative(0.36),

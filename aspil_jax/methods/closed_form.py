@@ -11,11 +11,11 @@ from collections.abc import Callable
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.config.field_kinds import added, not_negative, positive, switch, whole
-from aspil_jax.data.held_out import content_key
-from aspil_jax.data.images import LabelledImages, places_in_class
+from aspil_jax.config.field_kinds import MOST_EPOCHS, added, not_negative, positive, switch, whole
+from aspil_jax.data.images import LabelledImages, unit_rows
 from aspil_jax.errors import InputError
 from aspil_jax.incremental import calibration, ridge
+from aspil_jax.incremental.leave_one_out import ClassMeans, distinct_rows, to_leave_out
 from aspil_jax.methods.entry import with_fields
 from aspil_jax.methods.method import Method, plain_architecture, scaled_epochs
 from aspil_jax.models.backbones.vit import ADAPTER
@@ -24,17 +24,16 @@ from aspil_jax.models.variables import Path, is_in_head
 from aspil_jax.training.stage import Outcome, Solution, Stage
 from aspil_jax.training.terms import CrossEntropy
 
-_MOST_LEFT_OUT = 5000
 # A class of n images scores lower on unseen ones than a large class does. A factor of 1 + 2 / n on
 # its scores evens that out; docs/encoders.md has the measurement.
 _SMALL_CLASS_BOOST = 2.0
 
 _RANPAC_FIELDS = {
-    "width": added(whole(10_000, 1)),
+    "width": added(whole(10_000, 1, 50_000)),
     "penalty": added(not_negative(0.0)),
     "balanced": added(switch(False)),
     "adapter": added(switch(False)),
-    "adapter_epochs": added(whole(20, 1)),
+    "adapter_epochs": added(whole(20, 1, MOST_EPOCHS)),
     "adapter_rate": added(positive(1e-3)),
 }
 
@@ -76,63 +75,38 @@ def _solved_method(
 
 
 def _class_means(outcome: Outcome) -> Solution:
-    features, labels = _distinct(outcome.training_set)
-    sums = np.zeros((outcome.seen_classes, features.shape[1]), np.float32)
-    np.add.at(sums, labels, features)
-    tested = _to_leave_out(labels)
-    rows, own = features[tested], labels[tested]
-    cosines = _unit(rows) @ _unit(sums).T
-    cosines[np.arange(len(own)), own] = (_unit(rows) * _unit(sums[own] - rows)).sum(1)
-    return _calibrated(outcome, _unit(sums).T, cosines, own)
+    means = ClassMeans(*distinct_rows(outcome.training_set), outcome.seen_classes)
+    return _calibrated(outcome, means.directions.T, *means.left_out_cosines())
 
 
 def _ridge(seed: int, penalty: float, is_balanced: bool, outcome: Outcome) -> Solution:
-    features, labels = _distinct(outcome.training_set)
-    features = _unit(features)
+    features, labels = distinct_rows(outcome.training_set)
+    features = unit_rows(features)
     width = outcome.architecture.random_features
     projection = ridge.random_projection(features.shape[1], width, seed)
     if not penalty:
-        newest, their_labels = _distinct(outcome.training_set.take(np.s_[outcome.exemplars :]))
-        penalty = ridge.best_penalty(_unit(newest), their_labels, projection)
-    counts, tested = np.bincount(labels), _to_leave_out(labels)
+        newest, their_labels = distinct_rows(outcome.training_set.take(np.s_[outcome.exemplars :]))
+        penalty = ridge.best_penalty(unit_rows(newest), their_labels, projection)
+    counts, tested = np.bincount(labels), to_leave_out(labels)
     weights = counts.mean() / counts if is_balanced else np.ones(len(counts))
     kernel, scores = ridge.fit(features, labels, projection, weights, penalty, tested)
     if is_balanced:
         others = counts - (labels[tested, None] == np.arange(len(counts)))
         kernel = kernel * (1 + _SMALL_CLASS_BOOST / counts)
         scores = scores * (1 + _SMALL_CLASS_BOOST / others)
-    return _calibrated(outcome, kernel, scores, labels[tested], projection={"kernel": projection})
-
-
-def _distinct(kept: LabelledImages) -> tuple[np.ndarray, np.ndarray]:
-    """Returns float32 [images, features] and labels without repeats, in an order set by content.
-
-    The order is as good as random, and does not depend on how the images were grouped into tasks.
-    """
-    rows = kept.images.reshape(len(kept.labels), -1)
-    places = {
-        (content_key(row), label): place
-        for place, (row, label) in enumerate(zip(rows, kept.labels, strict=True))
-    }
-    order = [places[key] for key in sorted(places)]
-    return rows[order].astype(np.float32), kept.labels[order]
-
-
-def _to_leave_out(labels: np.ndarray) -> np.ndarray:
-    """Returns the indices of images whose class has others, taken from each class in turn."""
-    in_turn = np.argsort(places_in_class(labels), stable=True)
-    return in_turn[np.bincount(labels)[labels[in_turn]] > 1][:_MOST_LEFT_OUT]
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+    left_out = LabelledImages(features[tested], labels[tested])
+    return _calibrated(outcome, kernel, scores, left_out, projection={"kernel": projection})
 
 
 def _calibrated(
-    outcome: Outcome, kernel: np.ndarray, scores: np.ndarray, labels: np.ndarray, **params: Tree
+    outcome: Outcome,
+    kernel: np.ndarray,
+    scores: np.ndarray,
+    left_out: LabelledImages,
+    **params: Tree,
 ) -> Solution:
     """Returns the solution with the head's `kernel`, scaled to fit the left-out `scores`."""
-    scale = calibration.best_scale(scores, labels)
+    scale = calibration.best_scale(scores, left_out.labels)
     spare = outcome.architecture.capacity - kernel.shape[1]
     head = {"kernel": np.pad(scale * kernel, [(0, 0), (0, spare)]).astype(np.float32)}
-    return Solution({"params": {**params, "head": head}}, scale * scores, labels)
+    return Solution({"params": {**params, "head": head}}, scale * scores, left_out)

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from aspil_jax.incremental.class_table import classes_known
 from aspil_jax.report.text import percent
 
 
 def draw_curve(results: Mapping[str, Any], file: Path) -> None:
-    classes = np.cumsum(results["task_sizes"])
+    classes = classes_known(results)
     new = [row[-1] for row in results["accuracy_matrix"]]
     average, last, forgetting = (
         percent(results[key]).strip()

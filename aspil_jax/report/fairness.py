@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from aspil_jax.report.runs import Group
+from aspil_jax.report.runs import Group, are_different
 
 _CONDITIONS = {
     "data": (
@@ -65,8 +65,9 @@ def _conditions(groups: Sequence[Group]) -> Iterator[tuple[str, str, Mapping[str
                 name: run.settings[field] for name, run in runs.items() if field in run.settings
             }
             yield condition, field, read
-    checksums = {name: f"{run.images:08x}" for name, run in runs.items() if run.images is not None}
-    if len({repr(run.settings["data.task_sizes"]) for run in runs.values()}) == 1:
+    checksums = {name: f"{run.images.crc:08x}" for name, run in runs.items() if run.images}
+    have_same_tasks = len({repr(run.settings["data.task_sizes"]) for run in runs.values()}) == 1
+    if have_same_tasks and are_different(run.images for run in runs.values()):
         yield "data", "the images' checksum", checksums  # it covers the tasks' classes alone
     orders = {name: run.results["class_names"] for name, run in runs.items()}
     places = enumerate(zip(*orders.values(), strict=False))

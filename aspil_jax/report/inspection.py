@@ -9,7 +9,7 @@ from flax import traverse_util
 
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.incremental import metrics, regions
-from aspil_jax.inference.classifier import class_scores
+from aspil_jax.inference.classifier import Classifier
 from aspil_jax.inference.embedder import Embedder, Embedding
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.layers import Mode
@@ -32,11 +32,13 @@ class Inspection:
     def __init__(self, folder: Workdir, task: int | None) -> None:
         last = folder.snapshot()
         self.snapshot = snapshot = last if task is None else folder.snapshot(task)
-        self.class_names: list[str] = snapshot.results["class_names"]
+        self.class_names = snapshot.class_names
         self.task_ends = np.cumsum(snapshot.task_sizes)
         self.images, self.images_are = snapshot.memory, "exemplars"
         if snapshot.encoder:  # it may keep every image's features
             self.images = self.images.first_of_each_class(_FEATURES_PER_CLASS)
+        if snapshot.results.get("edits", []) != last.results.get("edits", []):  # other labels
+            last = snapshot
         if last.held_out_set and len(last.held_out_set.held_out.labels):
             self.images = last.held_out_set.held_out.of_classes(0, len(self.class_names))
             self.images_are = "held-out images"
@@ -50,14 +52,14 @@ class Inspection:
     def confusion(self) -> np.ndarray | None:
         """The confusion matrix of the whole test set.
 
-        A snapshot from an older release has none. The held-out images then stand in for the test
-        set, and without them the result is None.
+        A snapshot from an edit or an older release has none. The held-out images then stand in
+        for the test set, and without them the result is None.
         """
         if self.snapshot.confusion is not None or self.images_are == "exemplars":
             return self.snapshot.confusion
         features, logits, *_ = self.embedding
         classes = len(self.class_names)
-        predicted = class_scores(features, logits, classes, self.snapshot.class_means).argmax(1)
+        predicted = Classifier.of(self.snapshot).logits(features, logits).argmax(1)
         return metrics.confusion(predicted, self.images.labels, classes)
 
     def principal_components(self) -> np.ndarray:

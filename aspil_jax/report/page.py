@@ -2,7 +2,7 @@
 
 import base64
 import html
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from aspil_jax.report.drawing import Picture
@@ -36,13 +36,13 @@ class Section(NamedTuple):
     folded_tables: Sequence[Table] = ()
 
 
-def _text(text: str) -> str:
+def escaped(text: str) -> str:
     return html.escape(printable(text))
 
 
 def _figure(picture: Picture) -> str:
     source = f"data:image/svg+xml;base64,{base64.b64encode(picture.svg).decode()}"
-    caption = _text(picture.caption)
+    caption = escaped(picture.caption)
     return (
         f'<figure><img src="{source}" alt="{caption}"><figcaption>{caption}</figcaption></figure>'
     )
@@ -50,26 +50,35 @@ def _figure(picture: Picture) -> str:
 
 def _section(number: int, section: Section) -> list[str]:
     return [
-        f'<h2 id="part{number}">{_text(section.title)}</h2>',
-        f"<p>{_text(section.remark)}</p>",
+        f'<h2 id="part{number}">{escaped(section.title)}</h2>',
+        f"<p>{escaped(section.remark)}</p>",
         *map(as_html, section.tables),
         *map(_figure, section.pictures),
         *(
-            f"<details><summary>{_text(table.title)}</summary>{as_html(table)}</details>"
+            f"<details><summary>{escaped(table.title)}</summary>{as_html(table)}</details>"
             for table in section.folded_tables
         ),
     ]
 
 
-def page(title: str, warnings: Sequence[str], sections: Sequence[Section]) -> str:
-    links = (f'<a href="#part{n}">{_text(part.title)}</a>' for n, part in enumerate(sections))
+def document(title: str, body: Iterable[str], more_style: str = "") -> str:
+    """Returns a whole page around the `body`'s lines of HTML."""
     lines = [
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>{_text(title)}</title><style>{_STYLE}</style></head><body>",
-        f"<h1>{_text(title)}</h1><nav>{' '.join(links)}</nav>",
-        *(f'<p class="warning">{_text(warning)}</p>' for warning in warnings),
-        *(line for pair in enumerate(sections) for line in _section(*pair)),
+        f"<title>{escaped(title)}</title><style>{_STYLE}{more_style}</style></head><body>",
+        f"<h1>{escaped(title)}</h1>",
+        *body,
         "</body></html>\n",
     ]
     return "\n".join(lines)
+
+
+def page(title: str, warnings: Sequence[str], sections: Sequence[Section]) -> str:
+    links = (f'<a href="#part{n}">{escaped(part.title)}</a>' for n, part in enumerate(sections))
+    lines = [
+        f"<nav>{' '.join(links)}</nav>",
+        *(f'<p class="warning">{escaped(warning)}</p>' for warning in warnings),
+        *(line for pair in enumerate(sections) for line in _section(*pair)),
+    ]
+    return document(title, lines)

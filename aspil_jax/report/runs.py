@@ -9,13 +9,14 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from aspil_jax.config.fields import affects_results
 from aspil_jax.config.values import flatten
 from aspil_jax.errors import InputError, one_line
+from aspil_jax.incremental.class_table import classes_known
 from aspil_jax.storage.workdir import CONFIG_FILE, RESULTS_FILE, Workdir
 
 Results = dict[str, Any]
@@ -24,6 +25,16 @@ _BY_TASK = ("accuracy", "old_accuracy", "accuracy_matrix", "parameters", "second
 _OVERALL = ("class_names", "scored_on", "average_accuracy", "final_accuracy", "forgetting")
 _BEFORE_A_WORD = re.compile(r"(?=[-_/ .+])|(?<=\D)(?=\d)")
 _SEED_IN_NAME = re.compile(r"(^|[-_/ .])(seed|s)?[-_=]?$")
+
+
+class Checksum(NamedTuple):
+    crc: int
+    is_of_format_1: bool
+
+
+def are_different(checksums: Iterable[Checksum | None]) -> bool:
+    known = set(filter(None, checksums))
+    return len(known) > len({checksum.is_of_format_1 for checksum in known})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,13 +64,20 @@ class Run:
         return cls(folder, seed, settings, results)
 
     @functools.cached_property
-    def images(self) -> int | None:
-        """A checksum of the run's training and test images, or None if no snapshot has it."""
+    def images(self) -> Checksum | None:
+        """A checksum of the run's training and test images, or None if no snapshot has it.
+
+        Format 1's digests also covered the class names, so the two formats' do not compare.
+        """
         try:
             held_out_set = self.folder.snapshot().held_out_set
         except InputError:
             return None
-        return zlib.crc32(np.sort(held_out_set.digests).data) if held_out_set else None
+        if not held_out_set:
+            return None
+        digests, _, named_digests, _ = held_out_set.known
+        crc = zlib.crc32(np.sort(np.concatenate([digests, named_digests])).data)
+        return Checksum(crc, is_of_format_1=bool(len(named_digests)))
 
     def is_replicate_of(self, other: "Run") -> bool:
         """Returns whether `other` is the same experiment with another seed."""
@@ -67,7 +85,7 @@ class Run:
             self.seed != other.seed
             and self.settings == other.settings
             and all(self.results[k] == other.results[k] for k in ("class_names", "task_sizes"))
-            and len({self.images, other.images} - {None}) < 2
+            and not are_different([self.images, other.images])
         )
 
 
@@ -85,7 +103,7 @@ class Group:
     @property
     def classes(self) -> np.ndarray:
         """The number of classes known after each task."""
-        return np.cumsum(self.first.results["task_sizes"])
+        return np.array(classes_known(self.first.results))
 
     def values(self, measure: Callable[[Results], Any]) -> np.ma.MaskedArray:
         """Returns `measure` of each run, a row for each seed, masked where nothing was scored."""

@@ -1,21 +1,41 @@
 """Results as lines of text."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from aspil_jax.system.terminal import columns, padded, printable
+from aspil_jax.incremental.class_table import classes_known
+from aspil_jax.incremental.metrics import Interval
+from aspil_jax.system.terminal import columns, padded, plural, printable
+
+_KEY = "In brackets: a 95% interval, and the number of images."
+_MOST_NAMED_CHANGES = 5
 
 
 def percent(value: float | None) -> str:
     return "     -" if value is None else f"{value:6.2f}"
 
 
-def task_line(results: Mapping[str, Any], task: int) -> str:
+def _bracket(interval: Interval | None) -> str:
+    if not interval:
+        return ""
+    return f" ({interval['low']:.0f}-{interval['high']:.0f}, n={interval['images']})"
+
+
+def _intervals(results: Mapping[str, Any], task: int) -> Mapping[str, Interval | None]:
+    """An older release recorded none."""
+    return ("intervals" in results and results["intervals"][task - 1]) or {}
+
+
+def task_line(results: Mapping[str, Any], task: int, with_intervals: bool = False) -> str:
+    intervals = _intervals(results, task) if with_intervals else {}
+    values = {
+        "old": results["old_accuracy"][task - 1],
+        "new": results["accuracy_matrix"][task - 1][-1],
+        "overall": results["accuracy"][task - 1],
+    }
+    figures = (f"  {k} {percent(value)}{_bracket(intervals.get(k))}" for k, value in values.items())
     return (
-        f"After task {task:>2} ({sum(results['task_sizes'][:task]):>3} classes):"
-        f"  old {percent(results['old_accuracy'][task - 1])}"
-        f"  new {percent(results['accuracy_matrix'][task - 1][-1])}"
-        f"  overall {percent(results['accuracy'][task - 1])}"
+        f"After task {task:>2} ({classes_known(results)[task - 1]:>3} classes):{''.join(figures)}"
     )
 
 
@@ -24,30 +44,62 @@ def diagnosis_line(task: int, stage: str, found: Mapping[str, float | None]) -> 
     return f"Task {task:>2}, after {stage + ':':<12}{''.join(figures)}"
 
 
-def summary(results: Mapping[str, Any]) -> str:
-    tasks = range(1, len(results["task_sizes"]) + 1)
-    return "\n".join(
-        [
-            f"{results['method']}, accuracy in percent on the {results['scored_on']} images",
-            *(task_line(results, task) for task in tasks),
-            f"Average accuracy: {percent(results['average_accuracy'])}",
-            f"Last accuracy:    {percent(results['final_accuracy'])}",
-            f"Forgetting:       {percent(results['forgetting'])}",
-        ]
-    )
+def summary(results: Mapping[str, Any], with_intervals: bool = False) -> str:
+    """Returns the accuracy after each task, with the edits that came between the tasks."""
+    lines = [f"{results['method']}, accuracy in percent on the {results['scored_on']} images"]
+    for task in range(1, (last := len(results["task_sizes"])) + 1):
+        lines.append(task_line(results, task, with_intervals))
+        edits = [edit for edit in results.get("edits", []) if edit["after_task"] == task]
+        lines += [f"Then: {printable(edit_in_words(edit))}" for edit in edits]
+    overall = _intervals(results, last).get("overall") if with_intervals else None
+    lines += [
+        f"Average accuracy: {percent(results['average_accuracy'])}",
+        f"Last accuracy:    {percent(results['final_accuracy'])}{_bracket(overall)}",
+        f"Forgetting:       {percent(results['forgetting'])}",
+    ]
+    if overall:
+        lines += [f"Calibration error:{percent(results['calibration_error'][-1])}", _KEY]
+    return "\n".join(lines)
+
+
+def edit_in_words(edit: Mapping[str, Any]) -> str:
+    changes = [
+        f"{old!r} was forgotten" if new is None else f"{old!r} became {new!r}"
+        for old, new in edit["classes"].items()
+    ]
+    if len(changes) > _MOST_NAMED_CHANGES:
+        changes = [f"{len(changes):,} classes changed"]
+    if edit["moved_images"]:
+        changes.insert(0, f"{plural(edit['moved_images'], 'image')} moved")
+    return ", ".join(changes)
+
+
+def latest_change(results: Mapping[str, Any]) -> str:
+    """Returns the task or the edit that made a snapshot, as a phrase."""
+    task, edits = len(results["task_sizes"]), results.get("edits")
+    if edits and edits[-1]["after_task"] == task:
+        return f"the edit in which {printable(edit_in_words(edits[-1]))}"
+    return f"task {task}"
 
 
 def evaluation_table(evaluation: Mapping[str, Any]) -> str:
-    rows = [
-        ("overall", evaluation["accuracy"]),
-        *((f"task {task}", value) for task, value in enumerate(evaluation["per_task"], 1)),
-        *((f"class {printable(name)}", value) for name, value in evaluation["per_class"].items()),
-    ]
-    width = max(columns(label) for label, _ in rows)
+    intervals = evaluation["intervals"]
+    rows = [("overall", evaluation["accuracy"], intervals["accuracy"])]
+    for task, value in enumerate(evaluation["per_task"]):
+        rows.append((f"task {task + 1}", value, intervals["per_task"][task]))
+    for name, value in evaluation["per_class"].items():
+        rows.append((f"class {printable(name)}", value, intervals["per_class"][name]))
+    width = max(columns(label) for label, *_ in rows)
     heading = (
         f"The model after task {evaluation['task']}, accuracy in percent on "
         f"{evaluation['images']} {evaluation['scored_on']} images"
     )
-    return "\n".join(
-        [heading, *(f"{padded(name, width)}  {percent(value)}" for name, value in rows)]
+    lines = (
+        f"{padded(name, width)}  {percent(value)}{_bracket(ends)}" for name, value, ends in rows
     )
+    return "\n".join([heading, *lines, _KEY])
+
+
+def classes_table(classes: Sequence[Mapping[str, Any]]) -> str:
+    lines = (f"{one['task']:>4}  {one['images']:>6}  {printable(one['name'])}" for one in classes)
+    return "\n".join(["task  images  class", *lines])

@@ -4,8 +4,11 @@ Each is a tree of NumPy arrays with no device axis, so it opens on any device co
 record that carries the format version and a checksum. Orbax shows one only once it is complete.
 """
 
+import asyncio
+import contextlib
 import json
 import zlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +19,7 @@ from etils import epath
 
 from aspil_jax.errors import InputError, one_line
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Record = dict[str, Any]
 
@@ -54,25 +57,68 @@ class SnapshotStore:
                 "Earlier ones are kept: if the disk is full, make room and repeat the command."
             ) from error
 
-    def load(self, number: int) -> tuple[Any, Record]:
-        """Returns a snapshot's arrays and record. It is safe while another one is being written."""
-        path, handlers = self.folder / str(number), _handlers()
-        try:
-            record = handlers["record"].restore(epath.Path(path / "record"))
-            if record["format_version"] <= FORMAT_VERSION:
-                arrays = handlers["arrays"].restore(epath.Path(path / "arrays"))
-                if record.pop("checksum") != _checksum(arrays, record):
-                    raise ValueError("its content has changed since it was saved")
-                return arrays, record
-        except Exception as error:  # as in `save`
+    def record(self, name: int | str) -> Record:
+        """Returns a snapshot's record, without reading or checking its arrays."""
+        path = self.folder / str(name)
+        with _reading(path):
+            record = _handlers()["record"].restore(epath.Path(path / "record"))
+            is_readable = record["format_version"] <= FORMAT_VERSION
+        if not is_readable:
             raise InputError(
-                f"Cannot read the snapshot {path} ({one_line(error)}). If it is damaged, restore "
-                "it from a copy, or move it away to go on from the one before."
-            ) from error
+                f"{path} has format {record['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade aspil_jax."
+            )
+        return record
+
+    def load(self, name: int | str) -> tuple[Any, Record]:
+        """Returns a snapshot's arrays and record. It is safe while another one is being written."""
+        record = self.record(name)
+        with _reading(path := self.folder / str(name)):
+            arrays = _array_reader().restore(epath.Path(path / "arrays"))
+            if record.pop("checksum") != _checksum(arrays, record):
+                raise ValueError("its content has changed since it was saved")
+        return arrays, record
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # as in `save`
         raise InputError(
-            f"{path} has format {record['format_version']}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade aspil_jax."
-        )
+            f"Cannot read the snapshot {path} ({one_line(error)}). If it is damaged, restore it "
+            "from a copy. `aspil undo` sets a damaged newest one aside."
+        ) from error
+
+
+class _PatientReader(ocp.type_handlers.NumpyHandler):
+    """Waits for every array before it raises.
+
+    Orbax's own closes its event loop at the first error, and each read still under way then prints
+    a traceback.
+    """
+
+    async def deserialize(self, infos: Sequence[Any], args: Any = None) -> Sequence[np.ndarray]:
+        read = super().deserialize
+        reads = (read([info], args and [args[place]]) for place, info in enumerate(infos))
+        arrays: list[np.ndarray] = []
+        for outcome in await asyncio.gather(*reads, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            arrays += outcome
+        return arrays
+
+
+def _array_reader() -> ocp.PyTreeCheckpointHandler:
+    kinds = ocp.type_handlers
+    registry = kinds.create_type_handler_registry(
+        (np.ndarray, _PatientReader()),
+        (jax.Array, kinds.ArrayHandler()),  # a plugin's hooks may return these too
+        *((kind, kinds.ScalarHandler()) for kind in (int, float, np.number)),
+    )
+    return ocp.PyTreeCheckpointHandler(
+        type_handler_registry=registry, multiprocessing_options=_single_process_options()
+    )
 
 
 def _single_process_options() -> ocp.options.MultiprocessingOptions:

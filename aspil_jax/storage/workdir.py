@@ -3,17 +3,20 @@
 import contextlib
 import json
 import os
+import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import filelock
 from ml_collections import ConfigDict
 
+from aspil_jax.config.field_kinds import is_whole
 from aspil_jax.config.revisions import earlier_recipe
 from aspil_jax.config.values import differences, resolve_stored
-from aspil_jax.errors import InputError
-from aspil_jax.storage.snapshots import Checkpoints, TaskSnapshot
+from aspil_jax.errors import InputError, as_path
+from aspil_jax.incremental.class_table import revision_of
+from aspil_jax.storage.checkpoints import Checkpoints
+from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.system.atomic import replacing
 from aspil_jax.system.terminal import bulleted
 
@@ -22,7 +25,7 @@ CONFIG_FILE, RESULTS_FILE, CURVE_FILE = "config.json", "results.json", "accuracy
 
 class Workdir:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+        self.path = as_path(path, "The workdir")
         self.checkpoints = Checkpoints(self.path)
 
     def stored_config(self) -> ConfigDict:
@@ -42,13 +45,19 @@ class Workdir:
     def require_safe_to_write(self) -> None:
         """Raises if any training in this folder would overwrite or lose something."""
         self.checkpoints.require_usable_path()
-        if not self.checkpoints.finished_tasks():
+        self.require_nothing_missing()
+
+    def require_nothing_missing(self) -> None:
+        """Raises if the folder has results whose snapshot is gone."""
+        if not self.checkpoints.revisions():
             for name in (RESULTS_FILE, CURVE_FILE):
                 if (self.path / name).exists():
                     raise InputError(
                         f"{self.path} holds {name} but no snapshot to go on from, so training "
                         "would overwrite it. Move it away, or choose another --workdir."
                     )
+        if problem := self._missing_snapshot():
+            raise InputError(f"{problem} Nothing can be changed until then.")
 
     def earlier_recipe_overrides(self, config: ConfigDict) -> dict[str, str]:
         """Returns the overrides for a run that began with an earlier revision of its recipe."""
@@ -68,20 +77,42 @@ class Workdir:
             )
 
     def require_model(self) -> list[int]:
-        """Returns the tasks that have a snapshot, and raises if there are none."""
-        finished = self.checkpoints.finished_tasks()
+        """Returns the revisions that have a snapshot, and raises if there are none."""
+        finished = self.checkpoints.revisions()
         if not finished:
             problem = "holds no finished task" if self.path.is_dir() else "is not a folder"
-            raise InputError(f"{self.path} {problem}. Give the workdir of a trained model.")
+            way_out = ", or run `aspil redo`" if self.checkpoints.count_undone() else ""
+            raise InputError(
+                f"{self.path} {problem}. Give the workdir of a trained model{way_out}."
+            )
         return finished
 
     def snapshot(self, task: int | None = None) -> TaskSnapshot:
-        """Returns the snapshot of `task`, or by default that of the last finished task."""
-        finished = self.require_model()
-        if task is not None and task not in finished:
-            others = ", ".join(map(str, finished))
+        """Returns the newest snapshot, or that of `task` with any edits before the next task."""
+        revisions = self.require_model()
+        if problem := self._missing_snapshot():
+            warnings.warn(f"{problem} These answers come from the older model.", stacklevel=3)
+        if task is None:
+            return self.checkpoints.load_task(revisions[-1])
+        by_task = {self.checkpoints.task_of(revision): revision for revision in revisions}
+        if not is_whole(task) or task not in by_task:
+            others = ", ".join(map(str, by_task))
             raise InputError(f"{self.path} has no snapshot of task {task!r}; it has {others}.")
-        return self.checkpoints.load_task(task or finished[-1])
+        return self.checkpoints.load_task(by_task[task])
+
+    def _missing_snapshot(self) -> str | None:
+        """Returns a message if the results are newer than every snapshot. No kill does that."""
+        try:
+            published = revision_of(json.loads((self.path / RESULTS_FILE).read_bytes()))
+        except (OSError, ValueError, LookupError, AttributeError):  # the next writer remakes it
+            return None
+        if published <= max(self.checkpoints.revisions(), default=0):
+            return None
+        return (
+            f"{self.path} lacks its newest snapshot, checkpoints/tasks/{published}, which "
+            f"{RESULTS_FILE} describes. Copy that folder again, or move {RESULTS_FILE} away to go "
+            "on from the snapshot before."
+        )
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -92,7 +123,7 @@ class Workdir:
             lock.acquire()
         except filelock.Timeout as error:
             raise InputError(
-                f"Another process is training in {self.path}. Wait for it, or choose another "
+                f"Another process is writing in {self.path}. Wait for it, or choose another "
                 "--workdir."
             ) from error
         except OSError as error:

@@ -1,12 +1,30 @@
 """Formats text for a terminal, including names that come from users."""
 
+import contextlib
+import contextvars
 import sys
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from tqdm import tqdm
 
 _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")  # controls, undecodable bytes and line breaks
+
+_is_silenced = contextvars.ContextVar("is_silenced", default=False)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Turns off this thread's notes and progress bars."""
+    token = _is_silenced.set(True)
+    try:
+        yield
+    finally:
+        _is_silenced.reset(token)
+
+
+def is_silenced() -> bool:
+    return _is_silenced.get()
 
 
 def printable(text: object) -> str:
@@ -44,9 +62,18 @@ def seconds_between_updates() -> float:
 def progress_bar(description: str, total: int) -> tqdm:
     """Returns a bar that shows only once the work has taken a while, and is then cleared."""
     interval = seconds_between_updates()
-    return tqdm(None, description, total, leave=False, delay=max(2, interval), mininterval=interval)
+    return tqdm(
+        None,
+        description,
+        total,
+        leave=False,
+        delay=max(2, interval),
+        mininterval=interval,
+        disable=is_silenced(),
+    )
 
 
 def note(message: str) -> None:
     """Prints a message to standard error, with control characters escaped."""
-    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
+    if not is_silenced():
+        tqdm.write("\n".join(map(printable, message.split("\n"))), file=sys.stderr)

@@ -11,6 +11,7 @@ import optax
 
 Count = jax.Array | int
 
+_LEAST_TRUSTED_COUNT = 10
 _MASKED = -1e9  # finite, so that zero times a masked log-probability is zero
 _MARGIN_OFFSET = 2.0  # s0; it keeps the logarithm's argument at 1 or more
 _HARD_SAMPLE_DIVISOR = 5  # k = batch / 5
@@ -25,6 +26,15 @@ def between(logits: jax.Array, first: Count, stop: Count) -> jax.Array:
 def keep_classes(logits: jax.Array, first: Count, stop: Count) -> jax.Array:
     """Returns the logits, with all classes outside `[first, stop)` masked out of any softmax."""
     return jnp.where(between(logits, first, stop), logits, _MASKED)
+
+
+def trusted_counts(class_counts: jax.Array, old_classes: Count) -> jax.Array:
+    """Raises the count of each tiny class, which a full adjustment would favour far too much.
+
+    The floor is never above the largest old class, so a small memory is still adjusted for in full.
+    """
+    largest_old = jnp.where(between(class_counts, 0, old_classes), class_counts, 0).max()
+    return jnp.maximum(class_counts, jnp.minimum(largest_old, _LEAST_TRUSTED_COUNT))
 
 
 def adjust_logits(logits: jax.Array, class_counts: jax.Array) -> jax.Array:

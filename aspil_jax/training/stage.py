@@ -64,7 +64,7 @@ class Solution:
 
     variables: Tree
     left_out_logits: np.ndarray  # [images, seen classes], each from a fit without that image
-    left_out_labels: np.ndarray
+    left_out: LabelledImages  # those images' features
 
 
 @dataclasses.dataclass(frozen=True)

@@ -81,8 +81,9 @@ class CrossEntropy(Term):
         logits, classes, prior = forward.logits, forward.classes, None
         if self.adjusted:
             # Smoothing evenly would undo the counts that the adjustment has just put in.
-            logits = losses.adjust_logits(logits, classes.counts)
-            prior = losses.adjust_logits(jnp.zeros(()), classes.counts)
+            counts = losses.trusted_counts(classes.counts, classes.old)
+            logits = losses.adjust_logits(logits, counts)
+            prior = losses.adjust_logits(jnp.zeros(()), counts)
         first = classes.old if self.new_classes_only else 0
         return losses.cross_entropy(
             logits, forward.labels, first, classes.seen, forward.label_smoothing, prior

@@ -107,3 +107,25 @@ def test_a_stored_config_may_hold_an_unloaded_plugins_fields_but_no_unknown_one_
     assert resolve_stored({"unloaded": {"rate": 1.0}}) == resolve({})
     with pytest.raises(aspil_jax.InputError, match=r"no field 'wa\.later'"):
         resolve_stored({"wa": {"later": 1}})
+
+
+def test_every_numeric_field_has_a_range():
+    for name, field in FIELDS.items():
+        if type(field.default) in (int, float) and name != "train.snapshot_seconds":
+            for huge in ("1e308", "-1e308", "1" + "0" * 400):
+                with pytest.raises(aspil_jax.InputError, match=f"{name} must be .*[0-9]"):
+                    with_overrides(aspil_jax.default_config(), {name: huge})
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"train__batch_size": 2_000_000_000}, "from 2 to 65,536"),
+        ({"model__width": 1_000_000}, "from 8 to 16,384"),
+        ({"model__width": 10_000}, "parameters, and the limit"),
+        ({"train__epochs": 1_000_000, "train__epoch_scale": 1000}, "steps, and the limit"),
+    ],
+)
+def test_a_size_that_no_machine_could_run_is_refused(changes, message, tmp_path):
+    with pytest.raises(aspil_jax.InputError, match=message):
+        aspil_jax.train(tiny_config(method="replay", **changes), tmp_path / "run")

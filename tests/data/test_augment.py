@@ -5,10 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
+from tiny import tiny_config
 
 from aspil_jax.data.augment import autoaugment
 from aspil_jax.data.augment import image_operations as ours
-from aspil_jax.data.augment.pipelines import AUGMENTATIONS, cutout
+from aspil_jax.data.augment.pipelines import AUGMENTATIONS, WITHOUT_FLIPS, cutout
+from aspil_jax.experiment.announcement import announcement
+from aspil_jax.experiment.plan import make_plan
 
 GREY = (128, 128, 128)
 _random = np.random.default_rng(0)
@@ -96,3 +99,21 @@ def test_an_augmentation_keeps_the_shape_and_the_type(name):
     augmented = draws(AUGMENTATIONS[name], IMAGES[1], 8)
     assert (augmented.shape[1:], augmented.dtype) == (IMAGES[1].shape, jnp.uint8)
     assert (augmented == augmented[0]).all() == (name == "none")
+
+
+@pytest.mark.parametrize("name", ["basic", "photo", "cutout"])
+def test_without_flips_left_stays_left(name):
+    ramp = np.broadcast_to(np.uint8(100 + 8 * np.arange(8))[:, None], (8, 8, 3))
+
+    def mirrored(augmentations):
+        left, right = draws(augmentations[name], ramp, 40)[:, 4, [3, 4], 0].T
+        return ((left > right) & (right > 0)).any()
+
+    assert (mirrored(AUGMENTATIONS), mirrored(WITHOUT_FLIPS)) == (True, False)
+
+
+def test_data_flip_reaches_the_step_and_learn_says_when_it_mirrors(tmp_path):
+    for flip, augmentations in ((True, AUGMENTATIONS), (False, WITHOUT_FLIPS)):
+        plan = make_plan(tiny_config(method="replay", data__flip=flip))
+        assert plan.setup.augmentation is augmentations["basic"]
+        assert ("data.flip=false" in announcement(plan, tmp_path)) == flip

@@ -13,8 +13,11 @@ from tiny import tiny_config
 
 import aspil_jax
 from aspil_jax import InputError
+from aspil_jax.data.pixels import Reading
 from aspil_jax.data.sources import cub200, mini_imagenet
 from aspil_jax.data.tasks import load_curriculum
+
+SMALL = Reading((8, 8, 3))
 
 
 def png(number, mode="RGB", size=(12, 9)):
@@ -55,7 +58,7 @@ def write_mini(root, part_of, listed):
 
 
 def assert_is_mini(location):
-    dataset = mini_imagenet.load(location, 8)
+    dataset = mini_imagenet.load(location, SMALL)
     assert [contents(dataset.train), contents(dataset.test)] == MINI_SPLIT
     assert dataset[2:] == (("n00", "n01", "n02"), "test")
 
@@ -78,13 +81,16 @@ def test_no_part_is_passed_over_for_the_spelling_of_its_name(tmp_path, listed):
     assert_is_mini(tmp_path)
     write(root / ("val.csv" if listed else "val/n00/1.png"), png(1))
     with pytest.raises(InputError, match=r"has both val.* and validation"):
-        mini_imagenet.load(tmp_path, 8)
+        mini_imagenet.load(tmp_path, SMALL)
 
 
 @pytest.mark.parametrize(
     "saved",
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.replace(",", ";"),
+        lambda text: text.replace(",", "\t"),
+        lambda text: text.partition("\n")[2],
         lambda text: text.replace("\n", "\r").replace(",", " , ").replace("label", "Label"),
         lambda text: "\n" + "".join(f'7,"{x}"\n'.replace(",n0", '","n0') for x in text.split()[1:])
         .join([",filename,label\n", ",,\n\n"]),
@@ -101,9 +107,7 @@ def test_lists_read_as_spreadsheets_save_them(tmp_path, saved):
     [
         (lambda text: text.encode("utf-16"), "val.csv is not UTF-8"),
         (lambda text: text.encode("utf-16-le"), "val.csv is UTF-16"),
-        (lambda text: text.replace(",", ";"), "val.csv, line 2: .*commas"),
-        (lambda text: text.partition("\n")[2], "val.csv, line 2: .*header"),
-        (lambda text: text + "n000000.jpg", "val.csv, line 14: it gives no filename and label"),
+        (lambda text: text + "n000000.jpg", "val.csv, line 14: it gives no path and label"),
         (lambda text: "", "ends before its first image"),
         (lambda text: text + "gone.jpg,n00", "1 image that cannot be found, such as .*gone.jpg"),
         (lambda text: text + "n010012.jpg,n01", "name n010012.jpg 2 times"),
@@ -114,12 +118,12 @@ def test_a_faulty_list_is_named_with_its_fault(tmp_path, saved, message):
     table = write_mini(tmp_path, PARTS["few-shot"], listed=True) / "val.csv"
     write(table, saved(table.read_text()))
     with pytest.raises(InputError, match=message):
-        mini_imagenet.load(tmp_path, 8)
+        mini_imagenet.load(tmp_path, SMALL)
 
 
 def test_without_mini_imagenet_the_message_gives_the_layouts(tmp_path):
     with pytest.raises(InputError, match=r"no usable miniImageNet.*train\.csv"):
-        mini_imagenet.load(tmp_path / "absent", 8)
+        mini_imagenet.load(tmp_path / "absent", SMALL)
 
 
 def write_cub(parent):
@@ -136,7 +140,7 @@ def write_cub(parent):
 
 
 def assert_is_cub(location):
-    dataset = cub200.load(location, 8)
+    dataset = cub200.load(location, SMALL)
     assert dataset.class_names == ("001.Auk", "002.Least Tern")
     for first, split in enumerate(dataset[:2], 1):
         assert contents(split) == [(number, number > 6) for number in range(first, 13, 2)]
@@ -166,7 +170,7 @@ def test_a_damaged_cub200_is_named_with_its_fault(tmp_path, name, content, messa
     file = write_cub(tmp_path) / name
     write(file, content) if content else file.unlink()
     with pytest.raises(InputError, match=message):
-        cub200.load(tmp_path, 8)
+        cub200.load(tmp_path, SMALL)
 
 
 def test_cub200_downloads_once_and_a_damaged_download_is_not_kept(tmp_path, monkeypatch, capsys):
@@ -175,12 +179,12 @@ def test_cub200_downloads_once_and_a_damaged_download_is_not_kept(tmp_path, monk
         assert_is_cub(tmp_path / "data")
         write(file, file.read_bytes()[:-200])
         with pytest.raises(InputError, match=r"download failed.*Checksum"):
-            cub200.load(tmp_path / "other", 8)
+            cub200.load(tmp_path / "other", SMALL)
     assert not list(tmp_path.glob("other/*.tgz"))
     assert capsys.readouterr().out == ""
     assert_is_cub(tmp_path / "data")
     with pytest.raises(InputError, match="Download it again"):
-        cub200.load(file, 8)
+        cub200.load(file, SMALL)
 
 
 def prepare(data_dir, splits, label=None, keys=("photo", "kind")):

@@ -1,12 +1,20 @@
+import io
 import os
+import struct
+import warnings
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from PIL import Image
+from tiny import ROOT
 
 from aspil_jax import InputError
-from aspil_jax.data import decoding
+from aspil_jax.data import pixels
 from aspil_jax.data.decoding import Decoder
+from aspil_jax.data.given_images import as_sources
+from aspil_jax.data.pixels import Reading
 
 SHAPE = (16, 16, 3)
 COLOUR = np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8)
@@ -14,10 +22,10 @@ GREY = COLOUR[..., :1].repeat(3, -1)
 SMOOTH = np.asarray(Image.fromarray(COLOUR[:2, :2]).resize((16, 16), Image.Resampling.BICUBIC))
 
 
-def decoded(source):
-    decoder = Decoder(SHAPE)
-    batches = list(decoder.batches([(source, None)]))
-    decoder.report()
+def decoded(given, **reading):
+    decoder = Decoder(Reading(SHAPE, **reading))
+    batches = list(decoder.batches((source, None) for source in as_sources(given)))
+    decoder.report(is_new_model=True)
     return batches[0][0][0]
 
 
@@ -30,7 +38,7 @@ def grey16(order):
     [
         *(
             (name, Image.fromarray(COLOUR), COLOUR)
-            for name in ("a.PNG", "a.WebP", "a.bmp", "a.TIF")
+            for name in ("a.PNG", "a.WebP", "a.bmp", "a.TIF", "a.ppm")
         ),
         ("grey.png", Image.fromarray(GREY[..., 0]), GREY),
         ("grey alpha.png", Image.fromarray(GREY[..., 0]).convert("LA"), GREY),
@@ -42,6 +50,8 @@ def grey16(order):
         ("16 bits.png", grey16("<"), GREY),
         ("16 bits.tif", grey16("<"), GREY),
         ("16 bits big-endian.tif", grey16(">"), GREY),
+        ("16 bits.pgm", grey16("<"), GREY),
+        ("grey.pgm", Image.fromarray(GREY[..., 0]), GREY),
         ("wide.png", Image.fromarray(np.pad(COLOUR, [(0, 0), (5, 5), (0, 0)])), COLOUR),
         ("tall.png", Image.fromarray(np.pad(COLOUR, [(9, 9), (0, 0), (0, 0)])), COLOUR),
     ],
@@ -81,7 +91,7 @@ def test_an_array_of_another_size_is_fitted_as_its_file_would_be(tmp_path):
 
 
 def test_every_unreadable_file_is_listed_with_its_cause(tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "MAX_PIXELS", 400)
+    monkeypatch.setattr(pixels, "MAX_PIXELS", 400)
     for name in ("good.png", "cut.png", "cut.jpg"):
         Image.fromarray(COLOUR).save(tmp_path / name)
     for name in ("cut.png", "cut.jpg"):
@@ -92,7 +102,7 @@ def test_every_unreadable_file_is_listed_with_its_cause(tmp_path, monkeypatch):
     os.mkfifo(tmp_path / "pipe.jpg")
     Image.new("RGB", (21, 20)).save(tmp_path / "huge.png")
     Image.new("F", (4, 4), 0.5).save(tmp_path / "float.tif")
-    decoder, limit = Decoder(SHAPE), Image.MAX_IMAGE_PIXELS
+    decoder, limit = Decoder(Reading(SHAPE)), Image.MAX_IMAGE_PIXELS
     ((_, read),) = decoder.batches((file, file.name) for file in tmp_path.iterdir())
     assert (read, limit) == (["good.png"], Image.MAX_IMAGE_PIXELS)
     with pytest.raises(InputError, match=r"Cannot read 8 images.*--skip_unreadable") as refusal:
@@ -100,11 +110,107 @@ def test_every_unreadable_file_is_listed_with_its_cause(tmp_path, monkeypatch):
     for cause in [
         "cut.png: image file is truncated",
         "cut.jpg: image file is truncated",
-        "phone.heic: damaged, or in a format that must first be converted",
+        "phone.heic: ",
         "empty.jpg: damaged",
-        "link.jpg: no such file",
+        "link.jpg: a link that leads to nothing",
         "pipe.jpg: not a file",
         "huge.png: 21x20 is over 400 pixels",
         "float.tif: signed or 32-bit",
     ]:
         assert cause in str(refusal.value)
+
+
+def test_a_phones_heic_is_read_upright():
+    top, bottom = decoded(ROOT / "tests/fixtures/red_over_blue.heic")[[2, 13], 8].astype(int)
+    np.testing.assert_allclose([top, bottom], [(200, 30, 30), (30, 30, 200)], atol=8)
+
+
+def saved(image, kind="png", **options):
+    image.save(content := io.BytesIO(), kind, **options)
+    return content.getvalue()
+
+
+def chunk(kind, content):
+    return struct.pack(">I", len(content)) + kind + content + zlib.crc32(kind + content).to_bytes(4)
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        chunk(b"eXIf", b"IIU\0" + bytes(44)),
+        chunk(b"iCCP", b"large\0\0" + zlib.compress(bytes(2_000_000))),
+        chunk(b"zTXt", b"Comment\0\0" + zlib.compress(bytes(2_000_000))),
+        chunk(b"tEXt", b"Comment\0bad checksum")[:-1] + b"?",
+    ],
+    ids=["exif", "profile", "comment", "checksum"],
+)
+def test_awkward_metadata_does_not_hide_sound_pixels(metadata):
+    png = saved(Image.fromarray(COLOUR))
+    for place in (33, len(png) - 12):  # before the pixels, and after them
+        np.testing.assert_array_equal(decoded(png[:place] + metadata + png[place:]), COLOUR)
+
+
+def colour_png_of_16_bits(values):
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 16, 16, 16, 2, 0, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14])
+@pytest.mark.parametrize("kind", ["png", "tiff", "ppm", "colour"])
+def test_a_sensors_values_in_a_16_bit_file_are_named_and_then_read(bits, kind):
+    expected = COLOUR if kind == "colour" else GREY
+    values = expected.astype(np.uint16) << (bits - 8)
+    file = (
+        colour_png_of_16_bits(values)
+        if kind == "colour"
+        else saved(Image.fromarray(values[..., 0]), kind)
+    )
+    with pytest.raises(InputError, match=f"nearly black.*data.bit_depth={bits}"):
+        decoded(file)
+    np.testing.assert_array_equal(decoded(file, bit_depth=bits), expected)
+    np.testing.assert_array_equal(decoded(file, bit_depth=16), values >> 8)
+    with pytest.raises(InputError, match=r"too large for data.bit_depth=9"):
+        decoded(file, bit_depth=9)
+
+
+def test_padding_and_stretching_keep_what_a_crop_drops():
+    tall = np.full((64, 16, 3), 100, np.uint8)
+    tall[:16] = 250
+    crop, pad, stretch = (decoded(tall, fit=fit)[..., 0] for fit in ("crop", "pad", "stretch"))
+    assert (crop.max(), stretch[0].tolist()) == (100, [250] * 16)
+    assert pad[0].tolist() == [0] * 6 + [250] * 4 + [0] * 6
+
+
+def test_every_form_in_which_a_program_holds_an_image_gives_the_same_pixels(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    (tmp_path / "a.png").write_bytes(png := saved(Image.fromarray(np.rot90(COLOUR)), exif=exif))
+    (used := io.BytesIO(png)).read()
+    with Image.open(tmp_path / "a.png") as image, open(tmp_path / "a.png", "rb") as file:
+        for given in (png, bytearray(png), used, file, image, COLOUR):
+            for form in (given, [given]):
+                np.testing.assert_array_equal(decoded(form), COLOUR)
+        assert image.getexif()[0x0112] == 6
+    np.testing.assert_array_equal(decoded(tmp_path), COLOUR)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [None, 3, {"a": 1}, [None], [[1, [2]]], COLOUR / 255, COLOUR[..., 0], io.StringIO("a"), b"a"],
+)
+def test_what_is_not_an_image_is_an_input_error(given):
+    with pytest.raises(InputError):
+        decoded(given)
+
+
+def test_threads_leave_the_hosts_settings_alone_and_a_jpeg_may_pass_pillows_limit(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    jpeg, filters = saved(Image.fromarray(COLOUR), "jpeg"), list(warnings.filters)
+
+    def settings_around_a_call(_):
+        decoded([jpeg] * 20)
+        return Image.MAX_IMAGE_PIXELS, list(warnings.filters)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(settings_around_a_call, range(12))) == [(100, filters)] * 12

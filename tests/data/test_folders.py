@@ -8,11 +8,12 @@ from PIL import Image
 
 from aspil_jax import InputError
 from aspil_jax.data import decoding, folders
+from aspil_jax.data.pixels import Reading
 from aspil_jax.data.sources import own_images
 
 
 def dataset(images, labels=None, known=(), skip=False):
-    return own_images.read(images, labels, (8, 8, 3), skip).dataset(known, 0.2)
+    return own_images.read(images, labels, Reading((8, 8, 3)), skip).dataset(known, 0.2)
 
 
 def sizes(data):
@@ -38,7 +39,10 @@ def test_a_messy_folder_and_arrays_give_what_a_clean_folder_gives(tmp_path, caps
     for other in (dataset(messy), dataset(images[::-1], np.array(names[::-1]))):
         chex.assert_trees_all_equal(other[:2], clean[:2])
         assert other.class_names == clean.class_names == tuple(sorted(classes))
-    assert capsys.readouterr().err == "Skipped 9 files or folders: hidden, or not an image.\n"
+    assert capsys.readouterr().err == (
+        f"Skipped links that lead back to a folder above them:\n  {messy / '<b>' / 'up'}\n"
+        "Skipped 8 files or folders: hidden, or not an image.\n"
+    )
 
 
 def test_a_share_is_held_out_and_every_class_keeps_a_training_image(tmp_path):
@@ -66,13 +70,8 @@ def test_a_copy_of_a_training_image_is_not_scored_and_a_class_may_have_none_to_s
     write_folder(tmp_path / "Training", {"a": (0, range(10)), "b": (1, range(1))})
     write_folder(tmp_path / "eval", {"a": (0, range(8, 13))})
     (tmp_path / "eval" / "b").mkdir()
-    assert sizes(dataset(tmp_path)) == [[10, 1], [3, 0]]
-
-
-def test_a_folder_one_level_too_high_gets_a_warning(tmp_path, capsys):
-    write_folder(tmp_path / "monday", MONDAY)
-    assert dataset(tmp_path).class_names == ("monday",)
-    assert "monday counts as one class" in capsys.readouterr().err
+    with pytest.warns(UserWarning, match=r"2 images in two splits(.|\n)*a/8.png = .*eval/a/0.png"):
+        assert sizes(dataset(tmp_path)) == [[10, 1], [3, 0]]
 
 
 def test_unlabelled_test_images_are_left_alone_and_train_may_be_a_class(tmp_path, capsys):
@@ -102,9 +101,9 @@ def test_unlabelled_test_images_are_left_alone_and_train_may_be_a_class(tmp_path
 def test_a_folder_that_cannot_be_learned_is_refused(tmp_path, monkeypatch, files, message):
     monkeypatch.setattr(folders, "MAX_IMAGES", 5)
     monkeypatch.setattr(decoding, "MAX_BYTES", 4 * 8 * 8 * 3)
-    for name in files:
+    for shade, name in enumerate(files):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (8, 8)).save(tmp_path / name, "PNG" if ".png" in name else "PCX")
+        Image.new("RGB", (8, 8), shade).save(tmp_path / name, "PNG" if ".png" in name else "PCX")
     with pytest.raises(InputError, match=message):
         dataset(tmp_path)
 
@@ -134,3 +133,44 @@ def test_skipping_unreadable_images_may_not_empty_a_class(tmp_path):
 def test_wrong_arrays_and_labels_are_refused(images, labels, message):
     with pytest.raises(InputError, match=message):
         dataset(images, labels)
+
+
+def test_an_image_under_two_classes_is_named_and_neither_learned_nor_scored(tmp_path):
+    write_folder(tmp_path / "train", {"a": (0, range(5)), "b": (0, range(4, 7))})
+    write_folder(tmp_path / "val", {"a": (0, [6, 20]), "b": (0, [21])})
+    with pytest.warns(UserWarning, match="2 images under two classes") as caught:
+        assert sizes(dataset(tmp_path)) == [[4, 1], [1, 1]]
+    assert f"{tmp_path}/train/a/4.png = {tmp_path}/train/b/5.png" in str(caught[0].message)
+
+
+def test_the_copies_of_a_photo_stay_on_one_side_of_the_split():
+    photos = np.random.default_rng(0).integers(10, 245, (10, 8, 8, 3), np.uint8)
+    brighter, noisier = photos + 3, photos + (np.arange(8) % 2).astype(np.uint8)[:, None]
+    data = dataset(np.concatenate([photos, photos, brighter, noisier]), ["a"] * 40)
+    train, held_out = (
+        {np.abs(photos - image.astype(int)).sum((1, 2, 3)).argmin() for image in part.images}
+        for part in data[:2]
+    )
+    assert (len(train), len(held_out), sizes(data)) == (8, 2, [[32], [8]])
+
+
+@pytest.mark.parametrize("name", ["apple pie ", "Apple Pie", "apple_pie", "äpple-pie"])
+def test_a_new_class_that_looks_like_a_known_one_points_to_merge(name):
+    with pytest.warns(UserWarning, match="beside 'apple pie'.*aspil merge"):
+        dataset(*as_arrays({name: (0, range(2))}), known=["apple pie"])
+
+
+def test_a_crop_that_drops_most_of_many_images_is_named():
+    with pytest.warns(UserWarning, match=r"drops over half of 2 of the 2 images.*data\.fit=pad"):
+        dataset(np.random.default_rng(0).integers(0, 256, (2, 40, 8, 3), np.uint8), ["a", "b"])
+
+
+@pytest.mark.parametrize("place", ["link", "a/link"])
+@pytest.mark.parametrize("target", ["link", "gone"])
+def test_a_broken_link_is_named_and_can_be_skipped(tmp_path, place, target, capsys):
+    write_folder(tmp_path, {"a": (0, range(2))})
+    (tmp_path / place).symlink_to(target)
+    with pytest.raises(InputError, match=f"skip_unreadable.\n.*{place}: a link that leads to"):
+        dataset(tmp_path)
+    assert dataset(tmp_path, skip=True).class_names == ("a",)
+    assert str(tmp_path / place) in capsys.readouterr().err

@@ -89,10 +89,7 @@ def test_odd_tasks_train(tmp_path):
     assert results["task_sizes"] == [1, 2, 0, 1]
     assert results["memory_counts"] == [17, 16, 16, 1]
     assert results["accuracy_matrix"][-1][2:] == [None, None]
-    # Logit adjustment favours the class of one image, and rounding decides how many ones it takes.
-    images, names = as_arrays(unseen(tasks[0] | {"one": (1, ())}))
-    zero, one, _ = aspil_jax.load(tmp_path, 2).predict_proba(images).T
-    assert np.mean(np.where(zero > one, "zero", "one") == names) > 0.8
+    assert accuracy(aspil_jax.load(tmp_path, 2), unseen(tasks[0] | {"one": (1, ())})) > 80
     assert accuracy(aspil_jax.load(tmp_path), unseen(tasks[1])) > 70
 
 

@@ -10,9 +10,11 @@ import pytest
 from flax.traverse_util import flatten_dict
 from lessons import (
     MONDAY,
+    ON_FEATURES,
     TUESDAY,
     accuracy,
     as_arrays,
+    assert_onnx_agrees,
     assert_same_model,
     files_of,
     unseen,
@@ -27,25 +29,7 @@ from aspil_jax.storage.workdir import Workdir
 
 pytestmark = pytest.mark.slow
 
-SMALL = {"ranpac.width": 500, "train.precision": "float32"}
 NEW = unseen(MONDAY | TUESDAY)
-
-
-@pytest.fixture(scope="module")
-def two_calls(tmp_path_factory):
-    """A workdir that has been moved, and whose encoder's folder is gone, since its first call."""
-    root = tmp_path_factory.mktemp("encoded")
-    aspil_jax.learn(
-        root / "a", *as_arrays(MONDAY), encoder=write_encoder(root / "vit"), overrides=SMALL
-    )
-    shutil.rmtree(root / "vit")
-    aspil_jax.learn(workdir := (root / "a").rename(root / "model"), *as_arrays(TUESDAY))
-    return workdir
-
-
-@pytest.fixture
-def workdir(two_calls, tmp_path):
-    return shutil.copytree(two_calls, tmp_path / "model")
 
 
 def test_it_learns_from_every_image_and_keeps_features_and_one_encoder(workdir, cli):
@@ -60,7 +44,7 @@ def test_it_learns_from_every_image_and_keeps_features_and_one_encoder(workdir, 
 
 def test_the_answers_do_not_depend_on_the_order_or_grouping_of_the_calls(two_calls, tmp_path, cli):
     flags = [f"--workdir={tmp_path / 'model'}", f"--encoder={write_encoder(tmp_path / 'vit')}"]
-    flags += [f"--config.{name}={value}" for name, value in SMALL.items()]
+    flags += [f"--config.{name}={value}" for name, value in ON_FEATURES.items()]
     half = {name: (digit, range(25)) for name, (digit, _) in MONDAY.items()}
     for number, classes in enumerate([TUESDAY, half, MONDAY]):
         status, _, errors = cli(
@@ -108,6 +92,7 @@ def test_the_export_holds_the_encoder(workdir, cli, tmp_path):
     images = as_arrays(NEW)[0][::20]
     expected = aspil_jax.load(workdir).predict_proba(images)
     np.testing.assert_allclose(exported.call(images)["probabilities"], expected, atol=5e-3)
+    assert_onnx_agrees(aspil_jax.load(workdir), as_arrays(NEW)[0], tmp_path, 5e-3)
 
 
 def test_report_undo_and_a_new_start_with_another_encoder(workdir, cli, tmp_path):
@@ -122,12 +107,14 @@ def test_report_undo_and_a_new_start_with_another_encoder(workdir, cli, tmp_path
     aspil_jax.undo(workdir)
     assert aspil_jax.load(workdir).class_names == sorted(MONDAY)
     aspil_jax.undo(workdir)
-    aspil_jax.learn(workdir, *as_arrays({"one": (1, range(1))}), encoder=other, overrides=SMALL)
+    aspil_jax.learn(
+        workdir, *as_arrays({"one": (1, range(1))}), encoder=other, overrides=ON_FEATURES
+    )
     assert aspil_jax.load(workdir).predict(as_arrays(NEW)[0][:1]) == ["one"]
 
 
 def test_a_damaged_encoder_is_named(workdir, cli):
-    file = workdir / "checkpoints/encoder.safetensors"
+    (file,) = workdir.glob("checkpoints/*.safetensors")
     file.write_bytes(file.read_bytes()[:-4] + bytes(4))
     status, _, errors = cli("eval", f"--workdir={workdir}")
     assert (status, str(file) in errors) == (2, True)
@@ -135,8 +122,10 @@ def test_a_damaged_encoder_is_named(workdir, cli):
 
 def test_a_run_stops_at_its_time_limit_and_resumes_from_its_own_encoder(tmp_path, cli):
     encoder, workdir = write_encoder(tmp_path / "vit"), tmp_path / "run"
-    config = tiny_config(method="simplecil", model__encoder=encoder, data__augment="none", **SMALL)
-    while not Workdir(workdir).checkpoints.finished_tasks():
+    config = tiny_config(
+        method="simplecil", model__encoder=encoder, data__augment="none", **ON_FEATURES
+    )
+    while not Workdir(workdir).checkpoints.revisions():
         with pytest.raises(aspil_jax.TimeLimitError):
             aspil_jax.train(config, workdir, time_limit=0)
     shutil.rmtree(encoder)
@@ -147,7 +136,12 @@ def test_a_run_stops_at_its_time_limit_and_resumes_from_its_own_encoder(tmp_path
 
 
 def test_aspil_isolates_channels_of_a_small_network_over_the_features(tmp_path):
-    changes = {"model__width": 64, "data__task_sizes": (2, 3), "aspil__head_epochs": 0, **SMALL}
+    changes = {
+        "model__width": 64,
+        "data__task_sizes": (2, 3),
+        "aspil__head_epochs": 0,
+        **ON_FEATURES,
+    }
     config = tiny_config(
         model__encoder=write_encoder(tmp_path / "vit"), aspil__head="linear", **changes
     )
@@ -158,7 +152,7 @@ def test_aspil_isolates_channels_of_a_small_network_over_the_features(tmp_path):
     assert Workdir(tmp_path / "run").snapshot().memory.images.shape == (50, 1, 1, 48)
 
 
-ADAPTED = SMALL | {"ranpac.adapter": True, "ranpac.adapter_rate": 0.01}
+ADAPTED = ON_FEATURES | {"ranpac.adapter": True, "ranpac.adapter_rate": 0.01}
 
 
 def test_the_adapter_learns_on_the_first_task_alone_and_changes_nothing_else(two_calls, tmp_path):
@@ -188,7 +182,7 @@ def test_a_run_resumes_inside_the_adapters_stage_and_after_it(tmp_path):
     config.update_from_flattened_dict(ADAPTED | {"ranpac.adapter_epochs": 1})
     config.data.name, config.data.task_sizes, config.data.train_per_class = "digits", (2, 2), 40
     config.model.encoder, stops = str(write_encoder(tmp_path / "vit")), set()
-    while not Workdir(tmp_path / "stopped").checkpoints.finished_tasks():
+    while not Workdir(tmp_path / "stopped").checkpoints.revisions():
         with pytest.raises(aspil_jax.TimeLimitError) as stop:
             aspil_jax.train(config, tmp_path / "stopped", time_limit=0)
         stops |= {word for word in ("adapt", "encoding") if word in str(stop.value)}

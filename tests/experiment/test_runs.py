@@ -27,7 +27,7 @@ def assert_same_run(workdir, other):
 
 def copy_up_to_task(workdir, copy, task):
     shutil.copytree(workdir, copy)
-    for later in Workdir(workdir).checkpoints.finished_tasks()[task:]:
+    for later in Workdir(workdir).checkpoints.revisions()[task:]:
         shutil.rmtree(copy / "checkpoints" / "tasks" / str(later))
     return copy
 

@@ -1,7 +1,10 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
 from aspil_jax.data.images import LabelledImages
+from aspil_jax.incremental import exemplars
 from aspil_jax.incremental.exemplars import choose_exemplars, exemplar_counts
 
 
@@ -42,3 +45,13 @@ def test_new_classes_are_herded_and_old_ones_keep_their_best():
     for label, picks in [(1, 9), (2, 4), (3, 9)]:
         expected += herd_by_search(features, np.flatnonzero(labels == label), picks)
     assert kept.tolist() == expected
+
+
+def test_one_large_class_does_not_make_the_others_as_large_in_memory():
+    labels = np.repeat(np.arange(21), [300] + [5] * 20)
+    features = np.random.default_rng(0).normal(size=(400, 4)).astype(np.float32)
+    with mock.patch.object(exemplars, "herding_order", wraps=exemplars.herding_order) as spy:
+        kept = choose_exemplars(LabelledImages(features, labels), features, 0, 42)
+    assert sum(call.args[1].size for call in spy.call_args_list) == 400
+    assert labels[kept].tolist() == np.arange(21).repeat(2).tolist()
+    assert kept[0] == np.square(features[:300] - features[:300].mean(0)).sum(1).argmin()

@@ -4,11 +4,12 @@ import re
 import jax
 import numpy as np
 import pytest
-from lessons import MONDAY, TUESDAY, as_arrays, unseen
+from lessons import MONDAY, TUESDAY, as_arrays, assert_onnx_agrees, unseen
 from tiny import ROOT, output_of, python
 
 import aspil_jax
 from aspil_jax.inference import exports
+from aspil_jax.inference.predictor import Predictor
 from aspil_jax.storage.workdir import Workdir
 
 
@@ -19,7 +20,7 @@ def test_an_export_gives_the_models_logits_for_any_batch(taught, tmp_path, metho
     exported = jax.export.deserialize(bytearray((tmp_path / "model.jax").read_bytes()))
     for batch in (images[:1], images):
         outputs = exported.call(batch)
-        np.testing.assert_allclose(outputs["logits"], model._logits(batch), atol=1e-4)
+        np.testing.assert_allclose(outputs["logits"], model._scored(batch).logits, atol=1e-4)
         np.testing.assert_allclose(outputs["probabilities"], model.predict_proba(batch), atol=1e-5)
     assert json.loads(bytes(np.asarray(outputs["class_names"]))) == model.class_names
 
@@ -27,24 +28,30 @@ def test_an_export_gives_the_models_logits_for_any_batch(taught, tmp_path, metho
 def test_the_free_channels_are_gone_from_the_file(taught, cli, tmp_path):
     snapshot, file = Workdir(taught("aspil")).snapshot(), tmp_path / "model.jax"
     assert cli("export", f"--workdir={taught('aspil')}", f"--out={file}")[0] == 0
-    narrow = exports.without_free_channels(snapshot)[0]["params"]
+    narrow = exports.without_free_channels(snapshot).variables["params"]
     assert len(narrow["head"]["kernel"]) == snapshot.regions["last"].sum() < 64
-    whole = exports.exported(snapshot, snapshot.variables, None).serialize()
+    whole = exports.as_jax(snapshot, exports.classifying(snapshot, Predictor(snapshot), None))
     assert file.stat().st_size < 0.9 * len(whole)
 
 
-def test_the_manuals_example_runs_an_export_without_this_package(taught, tmp_path):
-    aspil_jax.load(taught("aspil")).export(tmp_path / "model.jax")
+def test_the_manuals_example_runs_an_export_without_jax(taught, tmp_path):
+    aspil_jax.load(taught("aspil")).export(tmp_path / "model.onnx")
     manual = (ROOT / "docs" / "own-data.md").read_text(encoding="utf-8")
-    (example,) = [c for c in re.findall(r"```python\n(.*?)```", manual, re.S) if "deserial" in c]
+    (example,) = [c for c in re.findall(r"```python\n(.*?)```", manual, re.S) if "onnxrun" in c]
     setting = f"""
 import os, sys
 from PIL import Image
-sys.modules.update(aspil_jax=None, flax=None)
+sys.modules.update(aspil_jax=None, jax=None)
 os.chdir({str(tmp_path)!r})
 Image.frombytes("RGB", (8, 8), {as_arrays(MONDAY)[0][0].tobytes()!r}).save("photo.png")
 """
     assert output_of(python("-c", setting + example)) == "=1+1\n"
+
+
+@pytest.mark.parametrize("method", ["aspil", "icarl"])
+def test_onnx_gives_the_answers_of_a_model_with_merged_classes(copy_of, tmp_path, method):
+    model = aspil_jax.merge(copy_of(method), ["<b>", "麻雀"], "both")
+    assert_onnx_agrees(model, as_arrays(unseen(MONDAY | TUESDAY | {"x": (8, ())}))[0], tmp_path)
 
 
 def test_only_an_earlier_export_is_overwritten(taught, tmp_path):
@@ -57,6 +64,10 @@ def test_only_an_earlier_export_is_overwritten(taught, tmp_path):
     ]:
         with pytest.raises(aspil_jax.InputError, match=message):
             model.export(tmp_path / name)
-    for _ in range(2):
-        model.export(tmp_path / "model.jax")
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["model.jax", "notes.txt"]
+    for name in ("model.jax", "model.onnx") * 2:
+        model.export(tmp_path / name)
+    assert sorted(file.name for file in tmp_path.iterdir()) == [
+        "model.jax",
+        "model.onnx",
+        "notes.txt",
+    ]

@@ -22,7 +22,7 @@ from lessons import (
 from tiny import PLUGIN, python
 
 import aspil_jax
-from aspil_jax.storage import snapshots
+from aspil_jax.storage.checkpoints import Checkpoints
 from aspil_jax.storage.workdir import Workdir
 
 pytestmark = pytest.mark.xdist_group("taught")  # all share its compiled steps
@@ -102,7 +102,7 @@ def test_a_full_disk_keeps_the_model_and_the_same_command_finishes(tuesday, taug
 @pytest.fixture
 def interrupt(monkeypatch):
     """Stops a `learn` at its first snapshot in a stage."""
-    save = snapshots.Checkpoints.save_rolling
+    save = Checkpoints.save_rolling
 
     def learn(workdir, classes, stage=0):
         def save_and_stop(self, snapshot):
@@ -112,7 +112,7 @@ def interrupt(monkeypatch):
 
         overrides = {"train.snapshot_seconds": 0}
         with monkeypatch.context() as patch:
-            patch.setattr(snapshots.Checkpoints, "save_rolling", save_and_stop)
+            patch.setattr(Checkpoints, "save_rolling", save_and_stop)
             with pytest.raises(KeyboardInterrupt):
                 aspil_jax.learn(workdir, *as_arrays(classes), config=CONFIG, overrides=overrides)
 
@@ -156,7 +156,7 @@ def edit_the_record(old, new):
     [
         (change_a_byte_of_the_arrays, "Cannot read the snapshot"),
         (edit_the_record("<b>", "<i>"), "its content has changed"),
-        (edit_the_record('"format_version": 1', '"format_version": 2'), "has format 2"),
+        (edit_the_record('"format_version": 2', '"format_version": 3'), "has format 3"),
         (lambda workdir: shutil.rmtree(workdir / "checkpoints"), "holds"),
     ],
 )

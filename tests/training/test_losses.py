@@ -66,3 +66,8 @@ def test_icarl_terms_sum_binary_losses_over_their_own_classes():
     assert new == pytest.approx(log(2) + log(5))
     old = losses.sigmoid_distillation(logits, logits_of([1, 7, 7]), 1)
     assert old == pytest.approx(log(4 / 3) / 2 + log(4) / 2)
+
+
+def test_a_tiny_class_counts_as_ten_unless_every_old_class_is_smaller():
+    assert losses.trusted_counts(np.array([44, 50, 1]), 1).tolist() == [44, 50, 10]
+    assert losses.trusted_counts(np.array([5, 1, 80]), 2).tolist() == [5, 5, 80]

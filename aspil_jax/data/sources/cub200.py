@@ -5,10 +5,12 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from aspil_jax.data.decoding import Encoded, decode_labelled
+from aspil_jax.data.decoding import decode_splits
+from aspil_jax.data.given_images import Encoded
 from aspil_jax.data.images import Dataset
+from aspil_jax.data.pixels import Reading
 from aspil_jax.data.sources import download
-from aspil_jax.data.sources.text_lists import lines_of, require_none_missing
+from aspil_jax.data.text_lists import lines_of, require_none_missing
 from aspil_jax.errors import InputError, one_line
 
 PUBLISHED = download.Published(
@@ -23,7 +25,7 @@ _FOLDER = "CUB_200_2011"
 _LISTS = ("classes.txt", "images.txt", "image_class_labels.txt", "train_test_split.txt")
 
 
-def load(location: Path, size: int) -> Dataset:
+def load(location: Path, reading: Reading) -> Dataset:
     source = _find(location)
     files = _archive_files(source) if source.is_file() else _folder_files(source)
     classes, paths, labels, is_train = (_table(files, name, source) for name in _LISTS)
@@ -45,9 +47,8 @@ def load(location: Path, size: int) -> Dataset:
         ]
         for mark in "10"
     )
-    return Dataset(
-        decode_labelled(train, size), decode_labelled(test, size), tuple(classes.values())
-    )
+    decoded = decode_splits(reading, train, test)
+    return Dataset(decoded[0], decoded[1], tuple(classes.values()))
 
 
 def _find(location: Path) -> Path:
@@ -88,7 +89,7 @@ def _table(files: Mapping[str, bytes], name: str, source: Path) -> dict[int, str
         raise InputError(f"{source} lacks {name}. Extract or download CUB-200-2011 again.")
     table = {}
     for place, line in enumerate(lines_of(files[name], source / name), 1):
-        match line.split(maxsplit=1):
+        match line.strip().split(maxsplit=1):
             case [number, value] if number.isdecimal() and int(number) not in table:
                 table[int(number)] = value
             case [_, *_]:

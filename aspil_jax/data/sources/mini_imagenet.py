@@ -1,6 +1,5 @@
 """miniImageNet, from class folders or from `images/` with CSV lists."""
 
-import csv
 import re
 from collections import Counter
 from pathlib import Path
@@ -8,9 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from aspil_jax.data import folders
-from aspil_jax.data.decoding import decode_labelled
+from aspil_jax.data.decoding import decode_splits
+from aspil_jax.data.image_lists import listed_images
 from aspil_jax.data.images import Dataset
-from aspil_jax.data.sources.text_lists import lines_of, require_none_missing
+from aspil_jax.data.layouts import class_folders
+from aspil_jax.data.pixels import Reading
+from aspil_jax.data.text_lists import require_none_missing
 from aspil_jax.errors import InputError
 
 # Each part's usual names. After the first, they are in order of preference for scoring.
@@ -18,7 +20,7 @@ _PARTS = {"train": "train(ing)?", "test": "test(ing)?", "val": "val(id|idation)?
 _TEST_SHARE = 1 / 6  # 100 of a class's 600
 
 
-def load(location: Path, size: int) -> Dataset:
+def load(location: Path, reading: Reading) -> Dataset:
     """Reads the data set. Classes are numbered in order of name, which is usually a WordNet id."""
     root = _innermost(location)
     parts = _listed_parts(root) or _folder_parts(root)
@@ -32,7 +34,7 @@ def load(location: Path, size: int) -> Dataset:
 
     if sum(map(len, classes)) == len(names):  # few-shot parts divide the classes, not the images
         merged = in_order([pair for files in parts.values() for pair in files])
-        everything = decode_labelled(merged, size)
+        (everything,) = decode_splits(reading, merged)
         held = np.floor(_TEST_SHARE * np.bincount(everything.labels))
         return Dataset(*everything.without_last(held), tuple(names))
     if "train" not in parts or any(len(part) < len(names) for part in classes):
@@ -42,7 +44,7 @@ def load(location: Path, size: int) -> Dataset:
             "train and test the same classes, or else no class in common."
         )
     scored = list(parts)[1]
-    train, test = (decode_labelled(in_order(parts[part]), size) for part in ("train", scored))
+    train, test = decode_splits(reading, in_order(parts["train"]), in_order(parts[scored]))
     return Dataset(train, test, tuple(names), "test" if scored == "test" else "validation")
 
 
@@ -68,7 +70,7 @@ def _folder_parts(root: Path) -> dict[str, folders.ClassFiles]:
     whole = root / "images" if (root / "images").is_dir() else root
     try:
         return {
-            part: folders.class_folders(folder).train
+            part: [(Path(str(file)), name) for file, name in class_folders(folder).train]
             for part, folder in (present or {"train": whole}).items()
         }
     except InputError as error:
@@ -89,22 +91,6 @@ def _listed_parts(root: Path) -> dict[str, folders.ClassFiles]:
 
 
 def _listed_files(table: Path, images: Path) -> folders.ClassFiles:
-    reader = csv.reader(lines_of(table.read_bytes(), table), skipinitialspace=True)
-    rows = ([cell.strip() for cell in row] for row in reader if any(row))
-    files = []
-    try:
-        header = [cell.lower() for cell in next(rows, [])]
-        for row in rows:
-            cells = dict(zip(header, row, strict=False))
-            if not (cells.get("filename") and cells.get("label")):
-                raise csv.Error("it gives no filename and label")
-            files.append((images / cells["filename"], folders.class_name(cells["label"])))
-        if not files:
-            raise csv.Error("the list ends before its first image")
-    except csv.Error as error:
-        raise InputError(
-            f"{table}, line {reader.line_num}: {error}. A list has the header filename,label and "
-            "then a line for each image, with commas between the cells."
-        ) from error
+    files = [(row.file, row.class_name) for row in listed_images(table, images)]
     require_none_missing((file for file, _ in files if not file.is_file()), table)
     return files

@@ -1,44 +1,73 @@
 """A user's own images, decoded and divided into training and held-out ones."""
 
-import os
-from collections.abc import Callable, Collection, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.data import folders
-from aspil_jax.data.decoding import Decoder, Source, as_sources, require_room, with_progress
-from aspil_jax.data.held_out import digest
+from aspil_jax.data import copies
+from aspil_jax.data.class_names import warn_of_lookalikes
+from aspil_jax.data.decoding import Decoder, require_room, with_progress
+from aspil_jax.data.folders import is_broken_link
+from aspil_jax.data.given_images import name_of
 from aspil_jax.data.images import Dataset, LabelledImages
+from aspil_jax.data.known_images import ImageHash, KnownImages, Match
+from aspil_jax.data.labelled import labelled
+from aspil_jax.data.pixels import Reading
 from aspil_jax.errors import InputError
-from aspil_jax.system.terminal import bulleted, note, plural
+from aspil_jax.system.terminal import bulleted
 
 Encode = Callable[[np.ndarray], np.ndarray]
 
 
+class Taught(NamedTuple):
+    """What a saved model has been given so far."""
+
+    class_names: Sequence[str] = ()
+    images: KnownImages = KnownImages()
+
+
+_NOTHING = Taught()
+
+
 class Example(NamedTuple):
     class_name: str
-    digest: int
+    order: int  # a hash, so that file names do not matter
+    placed: copies.Placed
+    matches: list[Match]  # in the saved model
     values: np.ndarray  # its pixels, or an encoder's features
+
+    def is_moved(self, class_names: Sequence[str]) -> bool:
+        """Returns whether a model with these classes has the image under another one."""
+        return any(class_names[match.label] != self.class_name for match in self.matches)
+
+    def is_to_learn(self, class_names: Sequence[str]) -> bool:
+        return not self.matches or self.is_moved(class_names)
 
 
 class OwnImages(NamedTuple):
-    """A user's decoded images, sorted by class and digest so that file names do not matter."""
+    """A user's decoded images, sorted by class and content."""
 
     train: list[Example]
     held_out: list[Example]
     scored_on: str
 
-    def without(self, digests: Collection[int]) -> "OwnImages":
-        train, held_out = ([one for one in part if one.digest not in digests] for part in self[:2])
+    def to_learn(self, class_names: Sequence[str]) -> "OwnImages":
+        """Returns these without the images that the model already has under the same class.
+
+        Taking an image twice could train on one that is held out, or score one that was trained on.
+        """
+        train, held_out = (
+            [one for one in part if one.is_to_learn(class_names)] for part in self[:2]
+        )
         return self._replace(train=train, held_out=held_out)
 
     def dataset(self, known: Sequence[str], validation_share: float) -> Dataset:
         """Returns the images as a data set, with the new classes numbered after the `known` ones.
 
-        A class with no held-out images has `validation_share` of its training images held out.
+        A class with no held-out images has `validation_share` of its photos held out, each with its
+        copies. An image that has moved to another class is not, as the model may have seen it.
         """
         names = (*known, *sorted({one.class_name for one in self.train}.difference(known)))
         if strangers := sorted({one.class_name for one in self.held_out}.difference(names)):
@@ -46,13 +75,20 @@ class OwnImages(NamedTuple):
                 f"These classes have {self.scored_on} images and no training images. Add some, or "
                 f"remove the class.{bulleted(strangers)}"
             )
+        warn_of_lookalikes(known, names[len(known) :])
         train, held_out = (self._labelled(part, names) for part in self[:2])
-        sizes = np.bincount(train.labels, minlength=len(names))
-        wanted = np.minimum(np.round(validation_share * sizes), sizes - 1)
-        wanted[held_out.labels] = 0
-        moved = train.places_in_class() < wanted[train.labels]
-        scored_on = "validation" if moved.any() else self.scored_on
-        return Dataset(train.take(~moved), held_out.joined(train.take(moved)), names, scored_on)
+        is_new = np.array([not one.matches for one in self.train])
+        is_held = np.zeros(len(is_new), bool)
+        for label in (
+            np.setdiff1d(train.labels[is_new], held_out.labels) if validation_share else ()
+        ):
+            members = is_new & (train.labels == label)
+            photos = np.unique(copies.first_copies(train.images[members]), return_inverse=True)[1]
+            is_held[members] = photos < min(
+                np.round(validation_share * (photos.max() + 1)), photos.max()
+            )
+        scored_on = "validation" if is_held.any() else self.scored_on
+        return Dataset(train.take(~is_held), held_out.joined(train.take(is_held)), names, scored_on)
 
     def _labelled(self, examples: list[Example], names: Sequence[str]) -> LabelledImages:
         label_of = {name: label for label, name in enumerate(names)}
@@ -66,78 +102,84 @@ class OwnImages(NamedTuple):
 def read(
     images: Any,
     labels: Any,
-    shape: tuple[int, ...],
+    reading: Reading,
     skip_unreadable: bool | None,
     encode: Encode | None = None,
-    known: Collection[int] = (),
+    taught: Taught | None = _NOTHING,
 ) -> OwnImages:
-    """Decodes a user's images at `shape`, and drops any held-out image that training has too.
+    """Decodes a user's images, and leaves out misplaced copies.
 
-    `images` is a folder of class folders, or else paths or arrays with one of `labels` each. With
-    `encode`, each batch of pixels is dropped once it has been encoded. Images whose
-    digests are `known` are not encoded, so the caller must drop them.
+    With `encode`, each batch of pixels is dropped once it has been encoded, and an image that is
+    not to be learned gets no values. `taught` is None for an experiment, which may be resuming.
     """
-    train: Sequence[tuple[Source, str]]
-    if labels is None and isinstance(images, str | os.PathLike):
-        train, held_out, scored_on = folders.class_folders(Path(images).expanduser())
-    else:
-        train, held_out, scored_on = _paired(as_sources(images), labels), [], "validation"
+    names, known = taught or _NOTHING
+    splits = labelled(images, labels, names, reading.layout)
+    if not splits.train:
+        raise InputError(f"{images} has {splits.scored_on} images, but no training images.")
     if not encode:
         advice = "Divide them into parts, or start a model with"
-        require_room(len(train) + len(held_out), shape, advice)
-    decoder = Decoder(shape)
-    own = OwnImages(
-        _decoded(train, decoder, encode, known),
-        _decoded(held_out, decoder, encode, known),
-        scored_on,
-    )
-    decoder.report(skip_unreadable)
-    if empty := sorted({name for _, name in train} - {one.class_name for one in own.train}):
-        raise InputError(f"These classes have no image that can be read.{bulleted(empty)}")
-    trained = {one.digest for one in own.train}
-    apart = [one for one in own.held_out if one.digest not in trained]
-    if copies := len(own.held_out) - len(apart):
-        note(f"Not scoring {plural(copies, scored_on + ' image')} that training has too.")
-    return own._replace(held_out=apart)
+        require_room(len(splits.train) + len(splits.held_out), reading.shape, advice)
+    decoder, find = Decoder(reading), known.finder()
+
+    def decoded(split: int) -> list[Example]:
+        items = splits.held_out if split else splits.train
+        tagged = [(one, (name, name_of(one, n))) for n, (one, name) in enumerate(items)]
+        examples: list[Example] = []
+        for pixels, tags in decoder.batches(with_progress(tagged)):
+            batch = []
+            for image, (name, path) in zip(pixels, tags, strict=True):
+                placed = copies.Placed((hashed := ImageHash(image)).digest, name, split, path)
+                batch.append(Example(name, hashed.with_name(name), placed, find(hashed), image))
+            examples += _encoded(batch, pixels, encode, names) if encode else batch
+        return sorted(examples, key=lambda one: one[:2])
+
+    own = OwnImages(decoded(0), decoded(1), splits.scored_on)
+    decoder.report(skip_unreadable, is_new_model=taught is not None and not names)
+    decoder.warn_of_crops()
+    readable = {one.class_name for one in own.train}
+    if empty := {
+        name for one, name in splits.train if name not in readable and not is_broken_link(one)
+    }:
+        raise InputError(f"These classes have no image that can be read.{bulleted(sorted(empty))}")
+    if not own.train:
+        raise InputError(f"{images} has no image that can be read.")
+    return _without_misplaced_copies(own)
 
 
 def load(data: ConfigDict) -> Dataset:
-    """Returns the class folders in `data.dir` as a whole data set."""
-    own = read(data.dir, None, (data.image_size, data.image_size, 3), skip_unreadable=None)
+    """Returns the class folders or the CSV file in `data.dir` as a whole data set."""
+    own = read(data.dir, None, Reading.of(data), skip_unreadable=None, taught=None)
     return own.dataset((), data.validation_share)
 
 
-def _paired(sources: list[Source], labels: Any) -> list[tuple[Source, str]]:
-    if isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
-        raise InputError(
-            "Give a list of labels with the images, or else a folder of class folders."
-        )
-    values = [
-        label.item() if np.shape(label) == () and hasattr(label, "item") else label
-        for label in labels
-    ]
-    if not sources or len(values) != len(sources):
-        raise InputError(
-            f"Give a label for each image: {len(sources)} images, {len(values)} labels."
-        )
-    for value in values:
-        if not isinstance(value, str | int) or value == "":
-            raise InputError(f"A label must be a class name or a whole number, not {value!r}.")
-    return list(zip(sources, map(folders.class_name, values), strict=True))
-
-
-def _decoded(
-    items: Sequence[tuple[Source, str]],
-    decoder: Decoder,
-    encode: Encode | None,
-    known: Collection[int],
+def _encoded(
+    batch: list[Example], pixels: np.ndarray, encode: Encode, class_names: Sequence[str]
 ) -> list[Example]:
-    examples: list[Example] = []
-    for images, names in decoder.batches(with_progress(items)):
-        digests, values = list(map(digest, images, names)), list(images)
-        if encode:
-            is_new = [one not in known for one in digests]
-            features = iter(encode(images[is_new]))
-            values = [next(features) if new else np.zeros(0) for new in is_new]
-        examples += map(Example, names, digests, values)
-    return sorted(examples, key=lambda one: one[:2])
+    needed = [one.is_to_learn(class_names) for one in batch]
+    features, nothing = iter(encode(pixels[needed])), np.zeros(0)
+    return [
+        one._replace(values=next(features) if is_needed else nothing)
+        for one, is_needed in zip(batch, needed, strict=True)
+    ]
+
+
+def _without_misplaced_copies(own: OwnImages) -> OwnImages:
+    placed = [one.placed for one in own.train + own.held_out]
+    copies.warn_of_misplaced_copies(
+        placed,
+        "Such an image is not scored, and one under two classes is learned only if a class has no "
+        "other.",
+    )
+    unclear, trained = copies.under_two_classes(placed), {one.placed.digest for one in own.train}
+    has_others = {one.class_name for one in own.train if one.placed.digest not in unclear}
+    train = [
+        one
+        for one in own.train
+        if one.placed.digest not in unclear or not (one.matches or one.class_name in has_others)
+    ]
+    held_out = [
+        one
+        for one in own.held_out
+        if one.placed.digest not in unclear and one.placed.digest not in trained
+    ]
+    return own._replace(train=train, held_out=held_out)

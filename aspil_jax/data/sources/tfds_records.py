@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from aspil_jax.data.decoding import Encoded, decode_labelled
+from aspil_jax.data.decoding import decode_splits
+from aspil_jax.data.given_images import Encoded
 from aspil_jax.data.images import Dataset, LabelledImages
+from aspil_jax.data.pixels import Reading
 from aspil_jax.errors import InputError, one_line
 from aspil_jax.system.atomic import replacing
 from aspil_jax.system.runtime import cache_folder
@@ -32,16 +34,16 @@ def find(data_dir: Path, name: str) -> Path:
     return max(versions, key=lambda version: tfds.core.Version(version.name))
 
 
-def read(folder: Path, size: int) -> Dataset:
+def read(folder: Path, reading: Reading) -> Dataset:
     """Returns the data set in `folder`, and caches its arrays because decoding is slow.
 
     Its `test` is empty if no test or validation split has labels.
     """
     stamps = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in folder.iterdir()]
-    key = hashlib.sha256(repr((size, sorted(stamps))).encode()).hexdigest()
+    key = hashlib.sha256(repr((reading, sorted(stamps))).encode()).hexdigest()
     cached = cache_folder() / f"tfds-{key}"
     if not cached.exists():
-        dataset = _decode(folder, size)
+        dataset = _decode(folder, reading)
         with contextlib.suppress(OSError):  # a read-only home only costs time
             cached.parent.mkdir(parents=True, exist_ok=True)
             with replacing(cached) as draft, draft.open("wb") as file:
@@ -53,7 +55,7 @@ def read(folder: Path, size: int) -> Dataset:
     return Dataset(train, test, tuple(names.tolist()), scored_on.item())
 
 
-def _decode(folder: Path, size: int) -> Dataset:
+def _decode(folder: Path, reading: Reading) -> Dataset:
     try:
         builder = tfds.builder_from_directory(folder)
         image, label = _image_and_label(builder.info)
@@ -73,7 +75,8 @@ def _decode(folder: Path, size: int) -> Dataset:
         ) from error
     names = tuple(builder.info.features[label].names)
     scored_on = "test" if split == "test" else "validation"
-    return Dataset(decode_labelled(train, size), decode_labelled(test, size), names, scored_on)
+    decoded = decode_splits(reading, train, test)
+    return Dataset(decoded[0], decoded[1], names, scored_on)
 
 
 def _image_and_label(info: Any) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""The text files in which a published data set lists its images."""
+"""The text files in which a data set lists its images."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,14 +8,14 @@ from aspil_jax.system.terminal import plural
 
 
 def lines_of(content: bytes, name: object) -> list[str]:
-    """Returns the stripped lines of UTF-8 text. Blank ones stay, so that line numbers hold."""
+    """Returns the lines of UTF-8 text. Blank ones stay, so that line numbers hold."""
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{name} is not UTF-8 text. Save it again as UTF-8.") from error
     if "\0" in text:
         raise InputError(f"{name} is UTF-16, or is not text. Save it again as UTF-8.")
-    return [line.strip() for line in text.splitlines()]
+    return text.splitlines()
 
 
 def require_none_missing(missing: Iterable[Path | str], list_name: object) -> None:

@@ -1,0 +1,54 @@
+"""Runs a command, and turns the way in which it ends into a message and an exit status."""
+
+import errno
+import importlib
+import io
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from PIL import Image
+
+import aspil_jax.methods  # noqa: F401  (it adds the methods' fields to the config)
+from aspil_jax.cli import Command
+from aspil_jax.data import pixels
+from aspil_jax.errors import InputError, TimeLimitError, TrainingDivergedError
+from aspil_jax.system import interrupts
+from aspil_jax.system.terminal import note
+
+
+def status_of(command: Command, words: Sequence[str]) -> int:
+    run = getattr(importlib.import_module(f"aspil_jax.cli.{command.module}"), command.function)
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # orbax warns of what users cannot fix
+    Image.MAX_IMAGE_PIXELS = pixels.MAX_PIXELS  # Pillow's own limit refuses a large scan
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: note(f"warning: {message}")
+            warnings.filterwarnings("ignore", module=r"PIL\.")  # they name no file
+            run(words)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `aspil predict ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except InputError as error:
+        return _stop(2, f"error: {error}")
+    except TimeLimitError as error:
+        return _stop(3, str(error))
+    except TrainingDivergedError as error:
+        return _stop(1, f"error: {error}")
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = ". Saved models are kept: make room and repeat the command." if is_full else ""
+        return _stop(1, f"error: {error}{advice}")
+    except KeyboardInterrupt:
+        return _stop(interrupts.STATUS, command.when_interrupted)
+    return 0
+
+
+def _stop(status: int, message: str) -> int:
+    note(message)
+    return status

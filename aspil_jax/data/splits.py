@@ -1,0 +1,32 @@
+"""Labelled images in their splits, and the names that people give to splits."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from aspil_jax.data.given_images import Source
+
+_WORDS = {
+    "train": "train|training|trn",
+    "validation": "val|valid|validate|validation|dev|eval|evaluation|holdout|heldout",
+    "test": "test|testing",
+    "unlabelled": "pred|predict|predictions?|inference|unlabell?ed",
+}
+SCORING_ROLES = ("validation", "test")  # by preference
+
+
+class Splits(NamedTuple):
+    train: Sequence[tuple[Source, str]]  # each image, with its class's name
+    held_out: Sequence[tuple[Source, str]] = ()  # empty unless the data sets some apart
+    scored_on: str = "validation"
+
+
+def role_of(name: str) -> str | None:
+    """Returns the kind of split that a name such as `seg_train` or `TestSet` stands for."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    roles = [
+        role
+        for role, pattern in _WORDS.items()
+        if any(re.fullmatch(f"({pattern})(set|data|images)?", word) for word in words)
+    ]
+    return roles[0] if len(roles) == 1 else None

@@ -1,0 +1,103 @@
+"""A scikit-learn estimator that learns classes incrementally."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted
+
+from aspil_jax.config.files import as_config
+from aspil_jax.data.class_names import class_name
+from aspil_jax.data.given_images import Images
+from aspil_jax.errors import InputError
+from aspil_jax.experiment.learn import add_task, with_encoder
+from aspil_jax.experiment.publish import publish
+from aspil_jax.inference.model import Model
+from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.workdir import Workdir
+from aspil_jax.system.terminal import silenced
+
+
+class IncrementalClassifier(ClassifierMixin, BaseEstimator):
+    """An image classifier whose `partial_fit` may bring classes that it has not seen before.
+
+    It takes images as `Model.predict` does, and keeps its state in memory, so a pickle holds all of
+    it. The parameters are those of `learn`; with `encoder=None`, it trains from scratch.
+    """
+
+    def __init__(
+        self,
+        encoder: str | os.PathLike[str] | None = "dinov2-small",
+        config: ConfigDict | str | os.PathLike[str] | None = None,
+        overrides: Mapping[str, object] | None = None,
+    ) -> None:
+        self.encoder, self.config, self.overrides = encoder, config, overrides
+
+    def fit(self, X: Images, y: Iterable[Any]) -> "IncrementalClassifier":  # noqa: N803
+        """Forgets everything, and learns the images as a first task."""
+        return self._learn(X, _labels(y), None, ())
+
+    def partial_fit(
+        self,
+        X: Images,  # noqa: N803
+        y: Iterable[Any],
+        classes: Iterable[Any] | None = None,
+    ) -> "IncrementalClassifier":
+        """Learns one more task. `classes` gives columns in `predict_proba` to untaught classes."""
+        listed = [*getattr(self, "classes_", ()), *(() if classes is None else _labels(classes))]
+        return self._learn(X, _labels(y), getattr(self, "_snapshot", None), listed)
+
+    def predict(self, X: Images) -> np.ndarray:  # noqa: N803
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
+
+    def predict_proba(self, X: Images) -> np.ndarray:  # noqa: N803
+        """Returns [count, classes] probabilities, in the order of `classes_`."""
+        check_is_fitted(self)
+        model = self._model or Model(self._snapshot)
+        self._model: Model | None = model
+        taught, column_of = (
+            model.predict_proba(X),
+            {_name(c): n for n, c in enumerate(self.classes_)},
+        )
+        probabilities = np.zeros((len(taught), len(self.classes_)))
+        probabilities[:, [column_of[name] for name in model.class_names]] = taught
+        return probabilities / probabilities.sum(1, keepdims=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_model": None}  # it holds compiled functions
+
+    def _learn(
+        self, images: Images, labels: np.ndarray, saved: TaskSnapshot | None, listed: Iterable[Any]
+    ) -> "IncrementalClassifier":
+        given = [*listed, *np.unique(labels)]
+        if len({isinstance(label, str) for label in given}) > 1:
+            raise InputError("The labels must be all names or all numbers, in every call.")
+        config = None if self.config is None else as_config(self.config)
+        overrides = with_encoder(self.overrides, self.encoder)
+        with tempfile.TemporaryDirectory() as path, silenced():
+            if saved:
+                Workdir(path).checkpoints.save_task(saved)
+                publish(Workdir(path), saved)
+            names = list(map(_name, labels))
+            self._snapshot = add_task(path, images, names, config, overrides, False)
+        self.classes_, self._model = np.unique(given), None
+        return self
+
+
+def _labels(given: Any) -> np.ndarray:
+    labels = np.asarray(
+        list(given) if isinstance(given, Iterable) and not isinstance(given, str) else None
+    )
+    if labels.ndim != 1 or (len(labels) and type_of_target(labels) not in ("binary", "multiclass")):
+        raise InputError("Give a list of labels, each a class name or a whole number.")
+    return labels
+
+
+def _name(label: Any) -> str:
+    return class_name(label if isinstance(label, str) else int(label))

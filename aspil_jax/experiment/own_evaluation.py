@@ -1,0 +1,43 @@
+"""Scores a snapshot on the images that its workdir keeps, or on its run's test set."""
+
+from typing import Any
+
+from aspil_jax.config.values import resolve, resolve_stored, with_overrides
+from aspil_jax.data.images import LabelledImages
+from aspil_jax.data.tasks import load_curriculum
+from aspil_jax.experiment.plan import encoding_of
+from aspil_jax.incremental.metrics import LEFT_OUT, Scores
+from aspil_jax.inference.answers import evaluation_record
+from aspil_jax.inference.predictor import Predictor
+from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.workdir import Workdir
+
+
+def evaluation_on_own_images(
+    workdir: Workdir, snapshot: TaskSnapshot, data_dir: str | None
+) -> dict[str, Any]:
+    """Returns what `eval` prints without --data. `data_dir` is where a run's data set now lies."""
+    if (scored_on := snapshot.results["scored_on"]) == LEFT_OUT:
+        assert snapshot.confusion is not None  # the model has since been fitted to all of them
+        scores = Scores.of_confusion(snapshot.confusion, snapshot.task_sizes)
+        return evaluation_record(snapshot, scores, LEFT_OUT)
+    if snapshot.command == "train":
+        test, full_counts = _test_set(workdir, snapshot, data_dir), None
+    else:
+        assert snapshot.held_out_set is not None
+        test, full_counts, _ = snapshot.held_out_set
+    predicted = Predictor(snapshot).of_kept(test.images).logits.argmax(1)
+    scores = Scores.of(predicted, test.labels, snapshot.task_sizes, full_counts)
+    return evaluation_record(snapshot, scores, scored_on)
+
+
+def _test_set(workdir: Workdir, snapshot: TaskSnapshot, data_dir: str | None) -> LabelledImages:
+    config = resolve_stored(snapshot.config)
+    moved = {} if data_dir is None else {"data.dir": data_dir}
+    config.data.dir = resolve(with_overrides(workdir.stored_config(), moved)).data.dir
+    curriculum = load_curriculum(
+        config.data, snapshot.encoder.shape.side if snapshot.encoder else 0
+    )
+    curriculum.require_classes(snapshot.class_names)
+    test, encoding = curriculum.test_images(snapshot.task), encoding_of(config, snapshot)
+    return test._replace(images=encoding.with_progress(test.images)) if encoding else test
