@@ -1,5 +1,6 @@
 """A scikit-learn estimator that learns classes incrementally."""
 
+import contextlib
 import os
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -91,12 +92,12 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _labels(given: Any) -> np.ndarray:
-    labels = np.asarray(
-        list(given) if isinstance(given, Iterable) and not isinstance(given, str) else None
-    )
-    if labels.ndim != 1 or (len(labels) and type_of_target(labels) not in ("binary", "multiclass")):
-        raise InputError("Give a list of labels, each a class name or a whole number.")
-    return labels
+    with contextlib.suppress(TypeError, ValueError):
+        labels = np.asarray(list(given))
+        is_list = labels.ndim == 1 and not isinstance(given, str)
+        if is_list and type_of_target(labels) in ("binary", "multiclass"):
+            return labels
+    raise InputError("Give a list of labels, each a class name or a whole number.")
 
 
 def _name(label: Any) -> str:

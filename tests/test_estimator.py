@@ -41,7 +41,7 @@ def test_numbers_stay_numbers_in_their_own_order(estimator):
     estimator.partial_fit(images, labels, classes=[1, 2, 10])
     assert estimator.predict(images[[0, -1]]).tolist() == [2, 10]
     assert estimator.predict_proba(images[-1:]).round().tolist() == [[0, 0, 1]]
-    for wrong in (["a"] * 40, np.linspace(0, 1, 40), None):
+    for wrong in (["a"] * 40, np.linspace(0, 1, 40), [np.nan] * 40, None):
         with pytest.raises(aspil_jax.InputError, match="labels"):
             estimator.partial_fit(images, wrong)
 

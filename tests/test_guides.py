@@ -4,20 +4,26 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 from unittest import mock
 
 import pytest
-from lessons import write_folder
+from lessons import ON_FEATURES, write_folder
+from PIL import Image
 from tiny import FLAGS, ROOT, tiny_config
+from tiny_vit import write_encoder
 
 import aspil_jax
 from aspil_jax.config.fields import FIELDS
 from aspil_jax.methods import METHODS
 
-MONDAY = {"apple": (0, range(50)), "bicycle": (1, range(50))}  # digits, under the guide's names
-TUESDAY = {"whale": (2, range(50))}
-LABELLED = {name: (digit, range(100, 130)) for name, (digit, _) in (MONDAY | TUESDAY).items()}
+WEEKS = {  # digits, under the guide's names
+    "photos": {"apple": 0, "bowl": 1, "chiar": 2},
+    "week2": {"lamp": 3},
+    "week3": {"mouse": 4, "squirrel": 5, "plain": 6},
+    "week4": {"dolphin": 7, "train": 8},
+}
 
 
 def blocks(page, language):
@@ -56,28 +62,32 @@ def succeed(cli, tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.slow
-@pytest.mark.xdist_group("taught")  # whose compiled steps it shares
+@pytest.mark.usefixtures("two_calls")  # whose compiled functions it shares
 def test_the_guide_to_your_own_images(succeed, capsys):
-    for name, classes in {"monday": MONDAY, "tuesday": TUESDAY, "labelled": LABELLED}.items():
-        write_folder(Path(name), classes)
-    shutil.copy(min(Path("labelled/bicycle").iterdir()), "photo.png")
-    Path("toy.py").write_text("import lessons\ndef get_config(): return lessons.CONFIG")
+    for week, digits in WEEKS.items():
+        write_folder(Path(week), {name: (digit, range(20)) for name, digit in digits.items()})
+    Path("week4/apple").mkdir()
+    for name in WEEKS["week4"]:
+        for file in sorted(Path("week4", name).iterdir())[:2]:
+            file.rename(f"week4/apple/{name}-{file.name}")
+    shutil.copy("photos/chiar/40.png", "photo.png")
+    Image.new("RGB", (8, 8), "red").save("other.png")
+    write_encoder(Path("dinov2-small"))
 
-    start, *others = commands("own-data.md")
-    printed = succeed(*start, "--config=toy.py")
-    shutil.rmtree("monday")
-    printed += "".join(succeed(*command) for command in others)
+    printed = ""
+    for line in "".join(blocks("own-data.md", "sh")).splitlines():
+        if line.startswith("aspil "):
+            small = [f"--config.{name}={value}" for name, value in ON_FEATURES.items()]
+            printed += succeed(*shlex.split(line)[1:], *(small if "--encoder" in line else ()))
+        else:
+            subprocess.run(line, shell=True, check=True)
     assert_shows("own-data.md", printed)
-    assert aspil_jax.load("model").class_names == list(MONDAY)  # the last command is `undo`
 
-    run_export, learn_again = blocks("own-data.md", "python")
-    exec(run_export, {})
-    exec(learn_again, names := {})
-    assert capsys.readouterr().out == "bicycle\n['bicycle']\n"
-    assert names["model"].class_names == list(LABELLED)
-    assert names["probabilities"].shape == (1, 3)
-    assert names["scores"]["accuracy"] > 80  # total forgetting scores 33
+    for example in blocks("own-data.md", "python"):
+        exec(example, names := {})
+    assert capsys.readouterr().out == "chair\n['chair']\n"
+    assert " ".join(names["model"].class_names) == "apple bowl chair lamp rodent dolphin train"
+    assert (names["probabilities"].shape, names["scores"]["accuracy"]) == ((1, 7), 100)
 
 
 @pytest.mark.slow

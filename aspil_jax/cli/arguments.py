@@ -73,12 +73,14 @@ class Parser(argparse.ArgumentParser):
             help="go on without images that cannot be read",
         )
 
-    def parse_without_overrides(self, argv: Sequence[str]) -> argparse.Namespace:
-        """Returns the flags of a command that may override no config field but `data.dir`."""
+    def parse_without_overrides(self, argv: Sequence[str], but: str = "") -> argparse.Namespace:
+        """Returns the flags of a command that may override only `data.dir` and the field `but`."""
         flags, overrides = self.parse(argv)
-        if fixed := sorted(overrides.keys() - {"data.dir"}):  # scripts pass it to every command
-            self.error(f"This command uses the run's own {fixed[0]}; only data.dir may be set")
-        flags.data_dir = overrides.get("data.dir")
+        allowed = ["data.dir", *filter(None, [but])]  # scripts pass data.dir to every command
+        if fixed := sorted(overrides.keys() - allowed):
+            names = " and ".join(allowed)
+            self.error(f"This command uses the run's own {fixed[0]}; only {names} may be set")
+        flags.data_dir, flags.overrides = overrides.pop("data.dir", None), overrides
         return flags
 
     def parse(self, argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, str]]:

@@ -39,7 +39,7 @@ def forget(argv: Sequence[str]) -> None:
             "The model no longer gives this answer or keeps these images, but the network's "
             "weights still hold what they learned from them."
         )
-    print("Older snapshots keep them for `undo`, until you run `aspil prune`.")
+    print("Older snapshots keep what was forgotten for `undo`, until you run `aspil prune`.")
 
 
 def _parser(command: str, description: str, metavar: str, meaning: str) -> Parser:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from aspil_jax.cli.arguments import Parser
+from aspil_jax.config.values import default_config, with_overrides
 from aspil_jax.experiment.own_evaluation import evaluation_on_own_images
 from aspil_jax.experiment.solving import without_themselves
 from aspil_jax.inference.answers import answers_on
@@ -29,7 +30,8 @@ def run(argv: Sequence[str]) -> None:
         "--mistakes", metavar="FILE.html", help="also writes a page of the wrongly named images"
     )
     parser.add_skip_unreadable()
-    flags = parser.parse_without_overrides(argv)
+    flags = parser.parse_without_overrides(argv, but="data.layout")
+    layout = with_overrides(default_config(), flags.overrides).data.layout
     if flags.data == "":
         parser.error("--data needs a folder")
     if flags.mistakes is not None and not (flags.mistakes and flags.data):
@@ -40,7 +42,7 @@ def run(argv: Sequence[str]) -> None:
     workdir = Workdir(flags.workdir)
     snapshot = workdir.snapshot(flags.task)
     if flags.data:
-        answers = answers_on(Predictor(snapshot), flags.data, None, flags.skip_unreadable)
+        answers = answers_on(Predictor(snapshot), flags.data, None, flags.skip_unreadable, layout)
         scored = answers.record(snapshot)
     else:
         scored = evaluation_on_own_images(workdir, snapshot, flags.data_dir)

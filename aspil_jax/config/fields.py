@@ -60,7 +60,7 @@ FIELDS: dict[str, Field] = {
     "data.flip": added(switch(True)),
     "data.fit": added(one_of("crop", "pad", "stretch")),
     "data.bit_depth": added(Field(0, "0, or a whole number from 8 to 16", _is_bit_depth)),
-    "data.layout": added(one_of("auto", "plain")),
+    "data.layout": added(one_of("auto", "plain", "format1")),
     "data.stream": switch(False),
     "memory.size": whole(2000, 0),
     "model.backbone": text("resnet18"),

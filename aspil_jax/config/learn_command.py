@@ -36,7 +36,7 @@ def learning_config(
     """Returns the config of a saved model's next task. Raises if it would change the network."""
     _require_no_data_set_fields(overrides)
     if given is None:
-        config = _overridden(saved, overrides)
+        config = _overridden(saved, {"data.layout": "auto", **overrides})  # it is of one folder
     else:
         config = _at_stored_revision(_overridden(resolve(given), overrides), saved, overrides)
     for name in (*_OF_A_DATA_SET, "dir"):

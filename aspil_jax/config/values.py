@@ -45,6 +45,10 @@ def resolve(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
 def resolve_stored(stored: Mapping[str, Any]) -> ConfigDict:
     """Resolves a saved config, leaving out the fields of any plugin that is not loaded now."""
     values = flatten(stored)
+    if values.get("data.name") == "folders" and values.get("data.task_sizes"):
+        values.setdefault(
+            "data.layout", "format1"
+        )  # its split must stay the one that it trained on
     kept = [name for name in values if name in FIELDS or not may_belong_to_a_plugin(name)]
     return resolve(_from_flat({name: values[name] for name in kept}))
 

@@ -1,6 +1,7 @@
 """Finds the image files in a user's folders. Nothing here opens an image."""
 
 import itertools
+import mimetypes
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -64,7 +65,10 @@ class Walk:
             if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
                 self._skipped += 1
             elif entry.is_symlink() and is_broken_link(path):
-                found.broken_links.append(path)
+                if (mimetypes.guess_type(entry.name)[0] or "image").startswith("image"):
+                    found.broken_links.append(path)
+                else:
+                    self._skipped += 1
             elif entry.is_symlink() and _leads_back_up(path):
                 self._loops.append(path)
             elif entry.is_dir():

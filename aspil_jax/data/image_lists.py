@@ -1,6 +1,7 @@
 """A CSV file of image paths and labels, as spreadsheets save it."""
 
 import csv
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 from aspil_jax.data.class_names import class_name
 from aspil_jax.data.folders import is_named_like_an_image
-from aspil_jax.data.splits import SCORING_ROLES, Splits, role_of
+from aspil_jax.data.splits import SCORING_ROLES, Splits, is_split_name, role_of
 from aspil_jax.data.text_lists import lines_of
 from aspil_jax.errors import InputError
 from aspil_jax.system.terminal import note, plural
@@ -16,9 +17,10 @@ from aspil_jax.system.terminal import note, plural
 _DELIMITERS = ",;\t|"
 _HEADINGS = {  # each column's, by preference
     "path": ("(file|image|img|photo)?paths?", "(file|image|img|photo|picture)(file)?(name|id)?s?"),
-    "label": ("(label|class|category)name", "(labels?|class|category|target|species)"),
-    "split": ("(split|set|subset|usage|partition|dataset)",),
+    "label": ("(label|class|category)name", "labels?", "class", "category", "target|species"),
+    "split": ("(data)?split|isvalid", "set|subset|usage|partition|phase"),
 }
+_IS_VALID = {"true": "val", "1": "val", "false": "train", "0": "train"}  # as fastai marks them
 _ADVICE = "A list has the header path,label and then a line for each image."
 
 Rows = list[tuple[int, list[str]]]  # each with its line number
@@ -54,11 +56,13 @@ def listed_images(table: Path, folder: Path) -> list[Listed]:
     listed = []
     for line, cells in rows:
         path, label, split = (
-            "".join(cells[columns[name] :][:1]) if name in columns else "" for name in _HEADINGS
+            _cell(cells, columns[name]) if name in columns else "" for name in _HEADINGS
         )
         if not path or not label:
             raise InputError(f"{table}, line {line}: it gives no path and label. {_ADVICE}")
-        file = folder / Path(path).expanduser() if path.startswith("~/") else folder / path
+        if "\n" in path + label:
+            raise InputError(f"{table}, line {line}: a cell spans several lines. Check its quotes.")
+        file = folder / os.path.expanduser(path)
         file = file if "\\" not in path or file.exists() else folder / path.replace("\\", "/")
         listed.append(Listed(file, class_name(label), split, line))
     if not listed:
@@ -67,7 +71,7 @@ def listed_images(table: Path, folder: Path) -> list[Listed]:
 
 
 def _rows(lines: Sequence[str], delimiter: str, table: Path) -> Rows:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
@@ -98,20 +102,51 @@ def _named_columns(cells: list[str]) -> dict[str, int] | None:
 
 def _columns(rows: Rows, table: Path) -> tuple[dict[str, int], Rows]:
     """Returns the place of each column, and the rows below the header."""
+    header: list[str] = []
     for place, (line, cells) in enumerate(rows):
-        if columns := _named_columns(cells):
-            return columns, [row for row in rows[place + 1 :] if row[1] != cells]
-        if _has_image(cells):  # with no header that we know, the content must leave no doubt
-            return _evident_columns(rows[place:], f"{table}, line {line}"), rows[place:]
+        if _has_image(cells):
+            below, columns = rows[place:], {}
+        elif columns := _named_columns(cells) or {}:
+            header, below = cells, [row for row in rows[place + 1 :] if row[1] != cells]
+        else:
+            header = cells
+            continue
+        columns = _by_content(columns, below, f"{table}, line {line}")
+        if "split" in columns and re.fullmatch(r"(?i)is.?valid", _cell(header, columns["split"])):
+            below = [(n, _with_split_names(row, columns["split"])) for n, row in below]
+        used = (
+            f"{name} from {_cell(header, n) or f'column {n + 1}'}" for name, n in columns.items()
+        )
+        note(f"Reading {table}: {', '.join(used)}.")
+        return columns, below
+    if rows:
+        raise InputError(f"{table} has no column of image paths, such as cats/1.jpg. {_ADVICE}")
     return {}, []
 
 
-def _evident_columns(rows: Rows, where: str) -> dict[str, int]:
-    found: dict[str, int] = {}
-    for place in (place for place, cell in enumerate(rows[0][1]) if cell):
-        column = {"".join(cells[place:][:1]) for _, cells in rows}
-        is_path = is_named_like_an_image(rows[0][1][place])
-        name = "path" if is_path else "split" if all(map(role_of, column)) else "label"
-        if found.setdefault(name, place) != place:
+def _cell(cells: list[str], place: int) -> str:
+    return cells[place] if place < len(cells) else ""
+
+
+def _with_split_names(cells: list[str], column: int) -> list[str]:
+    return [_IS_VALID.get(c.lower(), c) if n == column else c for n, c in enumerate(cells)]
+
+
+def _by_content(named: dict[str, int], rows: Rows, where: str) -> dict[str, int]:
+    """Returns the `named` columns, completed by what the cells hold, which must leave no doubt."""
+    found: dict[str, list[int]] = {name: [] for name in _HEADINGS}
+    for place, first in enumerate(rows[0][1] if rows else ()):
+        if is_named_like_an_image(first):
+            found["path"].append(place)
+        elif first and place != named.get("label"):
+            is_split = all(map(is_split_name, {_cell(cells, place) for _, cells in rows}))
+            found["split" if is_split else "label"].append(place)
+    columns = dict(named)
+    if found["path"] and named.get("path") not in found["path"]:  # an id may lie beside the file
+        columns.pop("path", None)
+    for name, places in found.items():
+        if name not in columns and len(places) > 1:
             raise InputError(f"{where}: cannot tell which column is the {name}. {_ADVICE}")
-    return found
+        if places:
+            columns.setdefault(name, places[0])
+    return columns

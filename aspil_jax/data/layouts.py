@@ -7,14 +7,17 @@ from pathlib import Path
 
 from aspil_jax.data.class_names import class_name
 from aspil_jax.data.folders import ClassFiles, Entries, Walk
-from aspil_jax.data.splits import SCORING_ROLES, Splits, role_of
+from aspil_jax.data.splits import SCORING_ROLES, Splits, are_splits_of_one_set, role_of
 from aspil_jax.errors import InputError
 from aspil_jax.system.terminal import bulleted, note
+
+FORMAT_1_LAYOUT = "format1"  # "plain", for a run that also divided its images as format 1 did
 
 _PLAIN_TRAINING = ("train", "training")
 _PLAIN_SCORING = ("val", "valid", "validation", "dev", "eval", "test", "testing")  # by preference
 _IMAGE_FOLDER = re.compile(r"(?i)(jpeg|png)?(images?|imgs?)")
 _ANNOTATION_FOLDER = re.compile(r"(?i)labels?|annotations?|anns?|masks?|segmentation\w*")
+_HEAP = re.compile(r"(?i)((test|val)[_ -]?)?(images?|imgs?)|unknown|unlabell?ed")
 _MOST_SPLITS = 5
 _MOST_NAMED = 5
 
@@ -24,7 +27,7 @@ def class_folders(root: Path, known: Collection[str] = (), layout: str = "auto")
 
     The layout "plain" takes `root/CLASS/`, or `root/train/CLASS/` beside `val/` or `test/`.
     """
-    return _Layout(known, is_plain=layout == "plain").read(root)
+    return _Layout(known, is_plain=layout != "auto").read(root)
 
 
 class _Layout:
@@ -110,9 +113,7 @@ class _Layout:
     def _is_labelled(self, split: Path) -> bool:
         """A contest's test images lie loose, or in one folder such as `test/images`."""
         names = self._names(self._innermost(split))
-        is_one_heap = len(names) == 1 and (
-            names[0] == split.name or _IMAGE_FOLDER.fullmatch(names[0])
-        )
+        is_one_heap = len(names) == 1 and (_HEAP.fullmatch(names[0]) or names[0] == split.name)
         return bool(names) and not is_one_heap
 
     def _by_split(self, folder: Path, train: Path | None) -> Splits:
@@ -180,6 +181,12 @@ class _Layout:
         if not 1 < len(folders) <= _MOST_SPLITS:
             return
         nested = [inner for inner in folders if self._holds_only_folders(inner)]
+        for inner in folders:
+            if self._training_folder(innermost := self._innermost(inner)):
+                raise self._ambiguity(folder, f"As other files beside a data set: give {innermost}")
+        if are_splits_of_one_set(self._names(folder)) and not nested:
+            advice = "give a CSV file of their paths and labels"
+            raise self._ambiguity(folder, f"As splits whose images have no class folders: {advice}")
         inside = {inner: self._names(self._innermost(inner)) for inner in nested}
         # Photos are often filed by year, and classes seldom are.
         shared = [
@@ -200,14 +207,17 @@ class _Layout:
         folders = Walk().entries(folder).folders
         images = next((inner for inner in folders if _IMAGE_FOLDER.fullmatch(inner.name)), None)
         marks = next((inner for inner in folders if _ANNOTATION_FOLDER.fullmatch(inner.name)), None)
-        if not images or not marks or self._known.intersection(self._names(folder)):
+        if not marks or self._known.intersection(self._names(folder)):
             return
-        inside = self._peek(images).folders
-        if all(role_of(inner.name) and not self._peek(inner).folders for inner in inside):
+        inside = [inner for inner in self._peek(images or folder).folders if inner != marks]
+        if (images or inside) and all(
+            role_of(inner.name) and not self._peek(inner).folders for inner in inside
+        ):
             raise InputError(
                 f"{folder} seems to be an object detection or segmentation export, with "
-                f"{images.name}/ beside {marks.name}/. This program gives each whole image one "
-                "class: sort the images into a folder for each class, or list them in a CSV file."
+                f"{(images or inside[0]).name}/ beside {marks.name}/. This program gives each "
+                "whole image one class: sort the images into a folder for each class, or list them "
+                "in a CSV file."
             )
 
     def _ambiguity(self, folder: Path, other_reading: str) -> InputError:

@@ -106,6 +106,10 @@ def _from_stream(stream: BinaryIO, reading: Reading) -> tuple[Image.Image, np.nd
     if image.width * image.height > MAX_PIXELS:
         raise ValueError(f"{image.width}x{image.height} is over {MAX_PIXELS:,} pixels")
     image.draft(None, (_DRAFT_MARGIN * max(reading.shape[:2]),) * 2)
+    if image.format == "PPM" and image.tile[0][::3] == ("ppm", ("RGB", 65535)):
+        stream.seek(image.tile[0].offset)  # Pillow would round these values to 8 bits
+        values = np.frombuffer(stream.read(), ">u2", 3 * image.width * image.height)
+        return image, values.reshape(image.height, image.width, 3)
     tiles = [_for_low_bytes(tile) for tile in image.tile]
     if tiles == image.tile:
         return _upright(image), None

@@ -23,10 +23,24 @@ class Splits(NamedTuple):
 
 def role_of(name: str) -> str | None:
     """Returns the kind of split that a name such as `seg_train` or `TestSet` stands for."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
     roles = [
         role
         for role, pattern in _WORDS.items()
-        if any(re.fullmatch(f"({pattern})(set|data|images)?", word) for word in words)
+        if any(re.fullmatch(f"({pattern})(set|data|images)?", word) for word in _words(name))
     ]
     return roles[0] if len(roles) == 1 else None
+
+
+def is_split_name(text: str) -> bool:
+    return len(_words(text)) == 1 and bool(role_of(text))
+
+
+def are_splits_of_one_set(names: Sequence[str]) -> bool:
+    """Returns True for `train_images` and `test_images`, but not `toy_train` and `test_tube`."""
+    others = {tuple(word for word in _words(name) if not role_of(word)) for name in names}
+    roles = set(map(role_of, names))
+    return len(others) == 1 and "train" in roles and None not in roles
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]

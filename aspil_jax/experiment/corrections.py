@@ -35,12 +35,30 @@ def corrected(previous: TaskSnapshot, own: OwnImages) -> tuple[TaskSnapshot, Own
         if names[match.label] == one.class_name
     }
     new_names, without_moved = list(names), _without(previous, moved)
-    for label in targets.keys() - staying:
-        if _is_emptied(label, previous, without_moved):
-            new_names[label] = max(sorted(set(targets[label])), key=targets[label].count)
+    for label, given_as in targets.items():
+        has_no_features = previous.is_solved and label not in without_moved.memory.labels
+        if has_no_features or (
+            label not in staying and _is_emptied(label, previous, without_moved)
+        ):
+            new_names[label] = max(sorted(set(given_as)), key=given_as.count)
     note(_report(len(moved), targets, names, new_names))
     singly = [one for one in moved if one.is_moved(new_names)]
     return relabelled(_without(previous, singly), new_names, len(moved)), own.to_learn(new_names)
+
+
+def with_held_out(snapshot: TaskSnapshot, own: OwnImages) -> TaskSnapshot:
+    """Returns the snapshot with `own`'s held-out images, for a correction that trains nothing."""
+    assert snapshot.held_out_set
+    if not own.held_out:
+        return snapshot
+    held_out, counts, known = snapshot.held_out_set
+    added = own.dataset(snapshot.class_names, 0.0).test
+    held_out_set = HeldOutSet(
+        held_out.joined(added),
+        counts + np.bincount(added.labels, minlength=len(counts)),
+        known.joined([one.placed.digest for one in own.held_out], added.labels),
+    )
+    return dataclasses.replace(snapshot, held_out_set=held_out_set)
 
 
 def _without(snapshot: TaskSnapshot, examples: list[Example]) -> TaskSnapshot:

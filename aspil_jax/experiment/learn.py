@@ -23,7 +23,7 @@ from aspil_jax.data.sources.own_images import OwnImages, Taught
 from aspil_jax.data.tasks import Curriculum
 from aspil_jax.errors import InputError
 from aspil_jax.experiment.announcement import announcement
-from aspil_jax.experiment.corrections import corrected
+from aspil_jax.experiment.corrections import corrected, with_held_out
 from aspil_jax.experiment.edits import save_edit
 from aspil_jax.experiment.plan import Plan, awaits_adapters, encoding_of, make_plan
 from aspil_jax.experiment.relabelling import with_one_row_a_class
@@ -36,6 +36,11 @@ from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.storage.workdir import CONFIG_FILE, Workdir
 from aspil_jax.system import runtime
 from aspil_jax.system.terminal import note, plural
+
+_NOTHING_NEW = (
+    "The model has already learned all these training images, so nothing changed. To learn them "
+    "again with other settings, first run `aspil undo`."
+)
 
 
 def learn(
@@ -104,7 +109,10 @@ def add_task(
         if saved:
             previous, own = _with_corrections(saved, own)
             if not own.train:
-                return _without_training(folder, saved, previous)
+                if previous is not saved:
+                    return save_edit(folder, with_held_out(previous, own))
+                note(_NOTHING_NEW)
+                return saved
             previous = with_one_row_a_class(previous)
         # A head in closed form is tested by leaving one image out at a time, so it learns from all.
         share = 0.0 if declare_method(config).solve else config.data.validation_share
@@ -164,16 +172,6 @@ def _with_corrections(saved: TaskSnapshot, own: OwnImages) -> tuple[TaskSnapshot
     if repeated and new.train:
         note(f"Skipped {plural(repeated, 'image')} that the model was given before.")
     return previous, new
-
-
-def _without_training(folder: Workdir, saved: TaskSnapshot, edited: TaskSnapshot) -> TaskSnapshot:
-    if edited is not saved:
-        return save_edit(folder, edited)
-    note(
-        "The model has already learned all these training images, so nothing changed. To learn "
-        "them again with other settings, first run `aspil undo`."
-    )
-    return saved
 
 
 def _require_workdir_outside_data(folder: Workdir, images: Any) -> None:

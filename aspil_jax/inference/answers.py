@@ -35,10 +35,12 @@ class Answers(NamedTuple):
         return evaluation_record(snapshot, scores, self.scored_on)
 
 
-def answers_on(predictor: Predictor, images: Any, labels: Any, skip_unreadable: bool) -> Answers:
+def answers_on(
+    predictor: Predictor, images: Any, labels: Any, skip_unreadable: bool, layout: str = "auto"
+) -> Answers:
     """Answers the held-out split of a folder or a CSV file, or all images if there is none."""
     snapshot = predictor.snapshot
-    splits = labelled(images, labels, snapshot.class_names, snapshot.reading.layout)
+    splits = labelled(images, labels, snapshot.class_names, layout)
     given = splits.held_out or splits.train
     label_of = {name: label for label, name in enumerate(snapshot.class_names)}
     if unknown := sorted({name for _, name in given} - label_of.keys()):

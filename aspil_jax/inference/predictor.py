@@ -6,6 +6,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+import scipy.special
 
 from aspil_jax.errors import InputError
 from aspil_jax.incremental.leave_one_out import ClassMeans, distinct_rows
@@ -63,12 +64,14 @@ class Predictor:
             )
         if share * ((count := len(self._taught_familiarity)) + 1) < 1:
             warnings.warn(
-                f"With only {plural(count, 'image')} to set the threshold, about "
-                f"{1 / (count + 1):.0%} of taught images will be rejected.",
+                f"With only {plural(count, 'image')} to set the threshold, "
+                f"{1 / (count + 1):.0%} or more of taught images may be rejected.",
                 stacklevel=3,
             )
-        # A new image falls below the k-th lowest of n with probability k / (n + 1).
-        return float(np.quantile(self._taught_familiarity, share, method="weibull"))
+        # Harrell and Davis's quantile, a weighted mean of ranks, varies less than one rank does.
+        ranks = (count + 1) * np.array([share, 1 - share])
+        weights = np.diff(scipy.special.betainc(*ranks, np.arange(count + 1) / count))
+        return float(weights @ np.sort(self._taught_familiarity))
 
     @functools.cached_property
     def _means(self) -> ClassMeans:

@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 from aspil_jax.config.field_kinds import is_whole
 from aspil_jax.config.revisions import earlier_recipe
 from aspil_jax.config.values import differences, resolve_stored
+from aspil_jax.data.layouts import FORMAT_1_LAYOUT
 from aspil_jax.errors import InputError, as_path
 from aspil_jax.incremental.class_table import revision_of
 from aspil_jax.storage.checkpoints import Checkpoints
@@ -60,9 +61,13 @@ class Workdir:
             raise InputError(f"{problem} Nothing can be changed until then.")
 
     def earlier_recipe_overrides(self, config: ConfigDict) -> dict[str, str]:
-        """Returns the overrides for a run that began with an earlier revision of its recipe."""
+        """Returns the overrides for a run that began with an earlier recipe or folder layout."""
         self.require_safe_to_write()
-        return {} if self.checkpoints.is_empty() else earlier_recipe(self.stored_config(), config)
+        if self.checkpoints.is_empty():
+            return {}
+        stored = self.stored_config()
+        layout = {"data.layout": FORMAT_1_LAYOUT} if stored.data.layout == FORMAT_1_LAYOUT else {}
+        return earlier_recipe(stored, config) | layout
 
     def require_compatible(self, config: ConfigDict) -> None:
         """Raises unless the folder is safe to write and holds no work from another config."""

@@ -157,15 +157,15 @@ def colour_png_of_16_bits(values):
 
 
 @pytest.mark.parametrize("bits", [10, 12, 14])
-@pytest.mark.parametrize("kind", ["png", "tiff", "ppm", "colour"])
+@pytest.mark.parametrize("kind", ["png", "tiff", "ppm", "colour png", "colour ppm"])
 def test_a_sensors_values_in_a_16_bit_file_are_named_and_then_read(bits, kind):
-    expected = COLOUR if kind == "colour" else GREY
+    expected = COLOUR if "colour" in kind else GREY
     values = expected.astype(np.uint16) << (bits - 8)
-    file = (
-        colour_png_of_16_bits(values)
-        if kind == "colour"
-        else saved(Image.fromarray(values[..., 0]), kind)
-    )
+    in_colour = {
+        "colour png": colour_png_of_16_bits(values),
+        "colour ppm": b"P6 16 16 65535\n" + values.astype(">u2").tobytes(),
+    }
+    file = in_colour.get(kind) or saved(Image.fromarray(values[..., 0]), kind)
     with pytest.raises(InputError, match=f"nearly black.*data.bit_depth={bits}"):
         decoded(file)
     np.testing.assert_array_equal(decoded(file, bit_depth=bits), expected)

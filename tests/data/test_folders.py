@@ -7,6 +7,7 @@ from lessons import MONDAY, TUESDAY, as_arrays, write_folder
 from PIL import Image
 
 from aspil_jax import InputError
+from aspil_jax.config.values import resolve, resolve_stored
 from aspil_jax.data import decoding, folders
 from aspil_jax.data.pixels import Reading
 from aspil_jax.data.sources import own_images
@@ -169,8 +170,20 @@ def test_a_crop_that_drops_most_of_many_images_is_named():
 @pytest.mark.parametrize("target", ["link", "gone"])
 def test_a_broken_link_is_named_and_can_be_skipped(tmp_path, place, target, capsys):
     write_folder(tmp_path, {"a": (0, range(2))})
+    (tmp_path / "LICENSE.txt").symlink_to("gone")
     (tmp_path / place).symlink_to(target)
-    with pytest.raises(InputError, match=f"skip_unreadable.\n.*{place}: a link that leads to"):
+    with pytest.raises(
+        InputError, match=f"1 image.*skip_unreadable.\n.*{place}: a link that leads to"
+    ):
         dataset(tmp_path)
     assert dataset(tmp_path, skip=True).class_names == ("a",)
     assert str(tmp_path / place) in capsys.readouterr().err
+
+
+def test_a_format_1_run_on_folders_keeps_its_reading_and_its_split(tmp_path):
+    for digit, name in enumerate("ab"):
+        write_folder(tmp_path / name, {side: (digit, range(3)) for side in ("front", "side")})
+    stored = {"data": {"name": "folders", "dir": str(tmp_path), "task_sizes": [2]}}
+    assert sizes(own_images.load(resolve_stored(stored).data)) == [[5, 5], [1, 1]]
+    with pytest.raises(InputError, match="two ways"):
+        own_images.load(resolve(stored).data)

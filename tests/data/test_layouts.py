@@ -84,14 +84,21 @@ def test_splits_may_lie_inside_each_class(tmp_path):
         (["x/a/1.jpg", "x/b/1.jpg", "y/a/1.jpg", "y/b/1.jpg"], (), "x, y"),
         (["train/a/1.jpg", "train/b/1.jpg", "samples/1.jpg"], (), "samples, train"),
         (["x/a/1.jpg", "x/b/1.jpg"], ["cat"], "x"),
+        (["data/train/a/1.jpg", "data/val/a/1.jpg", "docs/1.png"], (), "data, docs"),
+        (["train_images/1.jpg", "test_images/1.jpg"], (), "test_images, train_images"),
     ],
 )
 def test_an_ambiguous_folder_is_refused_with_both_readings(tmp_path, files, known, plain):
-    both = f"two ways.\n.* classes a, b: .*\n  As the classes {plain}: .*layout=plain"
+    both = f"two ways.\n  As .*\n  As the classes {plain}: .*layout=plain"
     with pytest.raises(InputError, match=both):
         read(tree(tmp_path, *files), known)
     for settled in ({"layout": "plain"}, {"known": plain.split(", ")}):
         assert {name for name, _ in read(tmp_path, **settled)[0]} == set(plain.split(", "))
+
+
+@pytest.mark.parametrize("heap", ["test/1.jpg", "test/unknown/1.jpg", "test/test_images/1.jpg"])
+def test_a_contests_unlabelled_images_are_not_a_class(tmp_path, heap):
+    assert read(tree(tmp_path, "train/a/1.jpg", heap))[:2] == ([("a", "1")], [])
 
 
 def test_classes_filed_by_year_are_not_ambiguous(tmp_path):
@@ -106,6 +113,7 @@ def test_classes_filed_by_year_are_not_ambiguous(tmp_path):
         ["images/train/1.jpg", "images/val/1.jpg", "labels/train/1.txt"],
         ["set/train/images/1.jpg", "set/train/labels/1.txt", "set/valid/images/1.jpg"],
         ["VOC/JPEGImages/1.jpg", "VOC/Annotations/1.xml"],
+        ["train2017/1.jpg", "val2017/1.jpg", "annotations/a.json"],
         ["images/1.jpg", "masks/1.png"],
     ],
 )
@@ -125,6 +133,10 @@ LIST = "path,label,split\nimg/1.jpg,café,train\nimg/2.jpg,007,train\nimg/3.jpg,
         "sep=;\n" + LIST.replace(",", ";"),
         LIST.replace(",", "\t").replace("path", "File Name").replace("label", "Class"),
         "Our photos, by class\n,,\n" + LIST.replace("\n", ",\n\n").replace(",t", ", T"),
+        LIST.replace("split", "is_valid").replace(",train", ",False").replace(",val\n", ",True\n"),
+        LIST.replace("path", "image_id,category,filename")
+        .replace("img/", "7,pet,img/")
+        .replace("split", "part"),
         LIST.partition("\n")[2],
         LIST.replace("path,label,split", "Foto,Art,Teil"),
         'Set,label_id,label,image\n,0,"café",img/1.jpg\n,1,007,img/2.jpg\nvalid,1,007,img/3.jpg',
@@ -141,8 +153,10 @@ def test_a_list_reads_as_spreadsheets_save_it(tmp_path, saved):
     [
         ("a.csv", LIST + "img/4.jpg,,train", "line 5: it gives no path and label"),
         ("a.csv", LIST + "img/4.jpg,a,later", "line 5: the split is 'later'"),
+        ("a.csv", 'path,label\n1.jpg,"cat\n2.jpg,dog', "spans several lines"),
         ("a.csv", "1.jpg,cat,dog", "cannot tell which column is the label"),
         ("a.csv", "path,label", "ends before its first image"),
+        ("a.csv", "id,breed\n0a1,pug", "no column of image paths"),
         ("a.xlsx", "", "Save it as a UTF-8 CSV"),
         ("a.zip", "", "Unpack it"),
     ],

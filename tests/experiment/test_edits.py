@@ -180,3 +180,17 @@ def test_a_wrong_edit_changes_nothing(workdir, cli, words, message):
     before = files_of(workdir)
     status, _, errors = cli(*words, f"--workdir={workdir}")
     assert (status, message in errors, files_of(workdir)) == (2, True, before)
+
+
+@pytest.mark.usefixtures("two_calls")  # whose compiled functions it shares
+def test_held_out_images_move_too_and_follow_a_renamed_class(tmp_path):
+    data, workdir = tmp_path / "data", tmp_path / "model"
+    for split, places in {"train": range(6), "val": range(6, 9)}.items():
+        write_folder(data / split, {"a": (0, places), "b": (1, places)})
+    aspil_jax.learn(workdir, data, encoder=write_encoder(tmp_path / "vit"), overrides=ON_FEATURES)
+    (data / "val/a/0.png").rename(data / "val/b/0.png")
+    aspil_jax.learn(workdir, data)
+    (data / "train/a").rename(data / "train/zero")
+    assert aspil_jax.learn(workdir, data / "train").class_names == ["zero", "b"]
+    held_out, counts, _ = Workdir(workdir).snapshot().held_out_set
+    assert np.bincount(held_out.labels).tolist() == counts.tolist() == [2, 4]

@@ -14,6 +14,7 @@ from aspil_jax.data.given_images import name_of
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.known_images import ImageHash, KnownImages, Match
 from aspil_jax.data.labelled import labelled
+from aspil_jax.data.layouts import FORMAT_1_LAYOUT
 from aspil_jax.data.pixels import Reading
 from aspil_jax.errors import InputError
 from aspil_jax.system.terminal import bulleted
@@ -63,7 +64,9 @@ class OwnImages(NamedTuple):
         )
         return self._replace(train=train, held_out=held_out)
 
-    def dataset(self, known: Sequence[str], validation_share: float) -> Dataset:
+    def dataset(
+        self, known: Sequence[str], validation_share: float, groups_copies: bool = True
+    ) -> Dataset:
         """Returns the images as a data set, with the new classes numbered after the `known` ones.
 
         A class with no held-out images has `validation_share` of its photos held out, each with its
@@ -77,13 +80,17 @@ class OwnImages(NamedTuple):
             )
         warn_of_lookalikes(known, names[len(known) :])
         train, held_out = (self._labelled(part, names) for part in self[:2])
-        is_new = np.array([not one.matches for one in self.train])
+        is_new = np.array([not one.matches for one in self.train], bool)
         is_held = np.zeros(len(is_new), bool)
         for label in (
             np.setdiff1d(train.labels[is_new], held_out.labels) if validation_share else ()
         ):
             members = is_new & (train.labels == label)
-            photos = np.unique(copies.first_copies(train.images[members]), return_inverse=True)[1]
+            photos = np.arange(members.sum())
+            if groups_copies:
+                _, photos = np.unique(
+                    copies.first_copies(train.images[members]), return_inverse=True
+                )
             is_held[members] = photos < min(
                 np.round(validation_share * (photos.max() + 1)), photos.max()
             )
@@ -92,7 +99,7 @@ class OwnImages(NamedTuple):
 
     def _labelled(self, examples: list[Example], names: Sequence[str]) -> LabelledImages:
         label_of = {name: label for label, name in enumerate(names)}
-        like = self.train[0].values
+        like = (self.train or self.held_out)[0].values
         return LabelledImages(
             np.array([one.values for one in examples], like.dtype).reshape(-1, *like.shape),
             np.array([label_of[one.class_name] for one in examples], np.int32),
@@ -143,13 +150,16 @@ def read(
         raise InputError(f"These classes have no image that can be read.{bulleted(sorted(empty))}")
     if not own.train:
         raise InputError(f"{images} has no image that can be read.")
-    return _without_misplaced_copies(own)
+    if reading.layout != FORMAT_1_LAYOUT:
+        return _without_misplaced_copies(own)
+    trained = {one.order for one in own.train}
+    return own._replace(held_out=[one for one in own.held_out if one.order not in trained])
 
 
 def load(data: ConfigDict) -> Dataset:
     """Returns the class folders or the CSV file in `data.dir` as a whole data set."""
     own = read(data.dir, None, Reading.of(data), skip_unreadable=None, taught=None)
-    return own.dataset((), data.validation_share)
+    return own.dataset((), data.validation_share, data.layout != FORMAT_1_LAYOUT)
 
 
 def _encoded(

@@ -1,0 +1,41 @@
+"""How well a model tells the classes that it was taught from the others in a labelled folder.
+
+python -m benchmarks.rejection WORKDIR DATA_DIR
+"""
+
+import argparse
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from aspil_jax.data.decoding import Decoder
+from aspil_jax.data.labelled import labelled
+from aspil_jax.inference.predictor import DEFAULT_REJECTED_SHARE, Predictor
+from aspil_jax.storage.workdir import Workdir
+from aspil_jax.system import runtime
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.rejection", description=__doc__)
+    parser.add_argument("workdir")
+    parser.add_argument("data_dir")
+    flags = parser.parse_args()
+    runtime.tune_process()
+    predictor = Predictor(model := Workdir(flags.workdir).snapshot())
+    scores, names = [], []
+    for pixels, read in Decoder(model.reading).batches(
+        labelled(flags.data_dir, None, (), "plain").train
+    ):
+        scores.append(predictor.familiarity(*predictor.of_pixels(pixels, use_cache=True)))
+        names += read
+    familiarity, is_taught = np.concatenate(scores), np.isin(names, model.class_names)
+    is_rejected = familiarity < predictor.threshold(DEFAULT_REJECTED_SHARE)
+    print(
+        f"AUROC {100 * roc_auc_score(is_taught, familiarity):.1f}. The default rejects "
+        f"{is_rejected[is_taught].mean():.1%} of {is_taught.sum():,} taught images, and "
+        f"{is_rejected[~is_taught].mean():.1%} of {(~is_taught).sum():,} others."
+    )
+
+
+if __name__ == "__main__":
+    main()
