@@ -43,13 +43,16 @@ class Workdir:
                 "--workdir."
             ) from error
 
-    def require_safe_to_write(self) -> None:
+    def require_safe_to_write(self, planned_tasks: int = 0) -> None:
         """Raises if any training in this folder would overwrite or lose something."""
         self.checkpoints.require_usable_path()
-        self.require_nothing_missing()
+        self.require_nothing_missing(planned_tasks)
 
-    def require_nothing_missing(self) -> None:
-        """Raises if the folder has results whose snapshot is gone."""
+    def require_nothing_missing(self, planned_tasks: int = 0) -> None:
+        """Raises if the folder has results whose snapshot is gone.
+
+        A run may go on if that is one of its `planned_tasks`, which it then trains again.
+        """
         if not self.checkpoints.revisions():
             for name in (RESULTS_FILE, CURVE_FILE):
                 if (self.path / name).exists():
@@ -57,12 +60,12 @@ class Workdir:
                         f"{self.path} holds {name} but no snapshot to go on from, so training "
                         "would overwrite it. Move it away, or choose another --workdir."
                     )
-        if problem := self._missing_snapshot():
+        if problem := self._missing_snapshot(planned_tasks):
             raise InputError(f"{problem} Nothing can be changed until then.")
 
     def earlier_recipe_overrides(self, config: ConfigDict) -> dict[str, str]:
         """Returns the overrides for a run that began with an earlier recipe or folder layout."""
-        self.require_safe_to_write()
+        self.require_safe_to_write(len(config.data.task_sizes))
         if self.checkpoints.is_empty():
             return {}
         stored = self.stored_config()
@@ -71,7 +74,7 @@ class Workdir:
 
     def require_compatible(self, config: ConfigDict) -> None:
         """Raises unless the folder is safe to write and holds no work from another config."""
-        self.require_safe_to_write()
+        self.require_safe_to_write(len(config.data.task_sizes))
         if self.checkpoints.is_empty() and not (self.path / CONFIG_FILE).exists():
             return
         changed = differences(self.stored_config(), config, "in the workdir", "now")
@@ -96,7 +99,7 @@ class Workdir:
         """Returns the newest snapshot, or that of `task` with any edits before the next task."""
         revisions = self.require_model()
         if problem := self._missing_snapshot():
-            warnings.warn(f"{problem} These answers come from the older model.", stacklevel=3)
+            warnings.warn(f"{problem} Using the older model for now.", stacklevel=3)
         if task is None:
             return self.checkpoints.load_task(revisions[-1])
         by_task = {self.checkpoints.task_of(revision): revision for revision in revisions}
@@ -105,13 +108,13 @@ class Workdir:
             raise InputError(f"{self.path} has no snapshot of task {task!r}; it has {others}.")
         return self.checkpoints.load_task(by_task[task])
 
-    def _missing_snapshot(self) -> str | None:
+    def _missing_snapshot(self, beyond: int = 0) -> str | None:
         """Returns a message if the results are newer than every snapshot. No kill does that."""
         try:
             published = revision_of(json.loads((self.path / RESULTS_FILE).read_bytes()))
         except (OSError, ValueError, LookupError, AttributeError):  # the next writer remakes it
             return None
-        if published <= max(self.checkpoints.revisions(), default=0):
+        if published <= max([beyond, *self.checkpoints.revisions()]):
             return None
         return (
             f"{self.path} lacks its newest snapshot, checkpoints/tasks/{published}, which "

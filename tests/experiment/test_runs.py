@@ -14,7 +14,7 @@ from tiny import FLAGS, MUON_FLAGS, MUON_RUN, python, random_images, tiny_config
 import aspil_jax
 from aspil_jax.data.tasks import load_curriculum
 from aspil_jax.experiment import run as experiment
-from aspil_jax.storage import snapshots
+from aspil_jax.storage.checkpoints import Checkpoints
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import loop, parallel
 
@@ -106,14 +106,14 @@ STOPS = [(1, 1, 8), (2, 1, 5), (2, 1, 25), (2, 1, 58), (2, 1, 72), (3, 2, 1)]
 
 def test_stopping_anywhere_in_a_stage_changes_nothing(trained, tmp_path, monkeypatch):
     unbroken, _ = trained("aspil")
-    stops, save = list(STOPS), snapshots.Checkpoints.save_rolling
+    stops, save = list(STOPS), Checkpoints.save_rolling
 
     def save_and_stop_on_cue(self, snapshot):
         if stops and stops[0] == (snapshot.task, snapshot.stage, snapshot.steps_done):
             save(self, snapshot)
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(snapshots.Checkpoints, "save_rolling", save_and_stop_on_cue)
+    monkeypatch.setattr(Checkpoints, "save_rolling", save_and_stop_on_cue)
     config = tiny_config(train__snapshot_seconds=0)
     while stops:
         with pytest.raises(KeyboardInterrupt):
@@ -301,10 +301,10 @@ def test_a_newer_or_damaged_snapshot_is_named_and_the_others_still_open(trained,
     workdir = copy_up_to_task(trained("finetune")[0], tmp_path / "run", 3)
     record = workdir / "checkpoints/tasks/3/record/metadata"
     content = json.loads(record.read_text())
-    assert content["format_version"] == 1
-    record.write_text(json.dumps({**content, "format_version": 2}))
+    assert content["format_version"] == 2
+    record.write_text(json.dumps({**content, "format_version": 3}))
     shutil.rmtree(workdir / "checkpoints/tasks/2/arrays")
-    with pytest.raises(aspil_jax.InputError, match="has format 2"):
+    with pytest.raises(aspil_jax.InputError, match="has format 3"):
         aspil_jax.load(workdir)
     with pytest.raises(aspil_jax.InputError, match=r"Cannot read the snapshot .*tasks/2 "):
         aspil_jax.load(workdir, task=2)

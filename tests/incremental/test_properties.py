@@ -70,9 +70,11 @@ def test_tasks_divide_the_classes_and_keep_each_images_name(sizes, unused, seed)
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=5), st.floats(0, 0.99))
 def test_holding_out_loses_no_image_and_empties_no_class(sizes, share):
     names = np.repeat(list("abcde"[: len(sizes)]), sizes)
-    examples = [Example(name, n, np.array([n])) for n, name in enumerate(names)]
+    examples = [
+        Example(name, n, None, [], np.full((1, 1, 3), n, np.uint8)) for n, name in enumerate(names)
+    ]
     train, held_out, *_ = OwnImages(examples, [], "test").dataset((), share)
-    assert sorted(train.joined(held_out).images.ravel()) == list(range(sum(sizes)))
+    assert sorted(train.joined(held_out).images[:, 0, 0, 0]) == list(range(sum(sizes)))
     assert len(set(train.labels)) == len(sizes)
     assert np.abs(np.bincount(train.labels) - (1 - share) * np.array(sizes)).max() <= 1
 

@@ -71,7 +71,7 @@ def test_simplecil_scores_the_cosine_to_each_mean_and_leaves_a_tested_image_out_
     solution = solved(kept, "simplecil")
     kernel = solution.variables["params"]["head"]["kernel"]
     np.testing.assert_allclose(kernel / -kernel[0, 1], [[0.5**0.5, -1], [0.5**0.5, 0]], atol=1e-6)
-    assert solution.left_out_labels.tolist() == [0, 0]  # a class of one image cannot be tested
+    assert solution.left_out.labels.tolist() == [0, 0]  # a class of one image cannot be tested
     np.testing.assert_allclose(solution.left_out_logits[:, 0], 0, atol=1e-6)
 
 
@@ -80,7 +80,7 @@ def test_the_probabilities_are_calibrated_and_the_left_out_accuracy_is_a_fair_gu
     solution, test = solved(drawn([60] * 8), method), drawn([500] * 8, seed=1)
     logits = logits_of(solution, test.images)
     accuracy = np.mean(logits.argmax(1) == test.labels)
-    guess = np.mean(solution.left_out_logits.argmax(1) == solution.left_out_labels)
+    guess = np.mean(solution.left_out_logits.argmax(1) == solution.left_out.labels)
     assert guess == pytest.approx(accuracy, abs=0.04)
     assert (
         metrics.calibration_error(logits, test.labels)
@@ -109,8 +109,8 @@ def test_calibration_error_is_the_mean_gap_between_confidence_and_accuracy():
 
 
 def test_a_small_class_is_among_the_images_left_out_of_a_large_set(monkeypatch):
-    monkeypatch.setattr("aspil_jax.methods.closed_form._MOST_LEFT_OUT", 10)
-    assert np.bincount(solved(drawn([500, 3]), "simplecil").left_out_labels).tolist() == [7, 3]
+    monkeypatch.setattr("aspil_jax.incremental.leave_one_out._MOST_LEFT_OUT", 10)
+    assert np.bincount(solved(drawn([500, 3]), "simplecil").left_out.labels).tolist() == [7, 3]
 
 
 def test_they_need_an_encoder():

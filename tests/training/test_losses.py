@@ -27,10 +27,10 @@ def test_cross_entropy_on_new_classes_ignores_old_samples_and_old_logits():
     assert losses.cross_entropy(logits, jnp.array([0, 0]), 1, 3) == 0
 
 
-def test_logit_adjustment_weighs_classes_by_their_counts_and_an_empty_one_as_one():
+def test_logit_adjustment_weighs_classes_by_their_counts_and_an_empty_one_as_the_floor():
     classes = Classes(1, 3, jnp.array([2.0, 7.0, 0.0, 0.0]), None)
     forward = Forward(logits_of([1, 1, 1]), None, jnp.array([0]), classes, None, None)
-    assert CrossEntropy(adjusted=True)(forward) == pytest.approx(log(10 / 2))
+    assert CrossEntropy(adjusted=True)(forward) == pytest.approx(log((2 + 7 + 2) / 2))
     assert CrossEntropy()(forward) == pytest.approx(log(3))
 
 

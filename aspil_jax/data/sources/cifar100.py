@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from aspil_jax.data.images import Dataset
+from aspil_jax.data.pixels import Reading
 from aspil_jax.data.sources import cifar100_files, download
 
 PUBLISHED = download.Published(
@@ -13,7 +14,7 @@ PUBLISHED = download.Published(
     "cifar-100-binary, cifar-100-python, either archive, a TFDS array_record folder",
 )
 
-_SIDE = 32
+_READING = Reading((32, 32, 3))
 _FOLDERS = (".", "cifar-100-binary", "cifar-100-python")
 _LAYOUTS = (cifar100_files.BINARY_FILES, cifar100_files.PICKLED_FILES)
 _ARCHIVES = ("cifar-100-*.tar.gz", "cifar-100-*.tgz", "cifar-100-*.tar")
@@ -47,4 +48,4 @@ def load(location: Path) -> Dataset:
 
 
 def _from_records(folder: Path) -> Dataset:
-    return download.import_tfds_module("tfds_records").read(folder, _SIDE)
+    return download.import_tfds_module("tfds_records").read(folder, _READING)
