@@ -1,11 +1,13 @@
 """Adds methods, losses, backbones and data sets from outside the package: docs/extending.md."""
 
+import sys
 from collections.abc import Callable, Mapping
 
 import flax.linen as nn
 import numpy as np
 from ml_collections import ConfigDict
 
+from aspil_jax.config import plugin_digests
 from aspil_jax.config.field_kinds import field_like
 from aspil_jax.config.fields import SHARED_SECTIONS, MethodSection, may_belong_to_a_plugin
 from aspil_jax.data.class_names import class_name
@@ -59,7 +61,7 @@ def add_method(
     `declare` builds the method from a config. `fields` gives the default of each of the method's
     own settings, which become the config fields `name.field`.
     """
-    _require_free(name)
+    _claim("method", name)
     own = {field: field_like(default) for field, default in (fields or {}).items()}
     register(name, MethodEntry(declare, MethodSection(own, is_plugin=True)))
 
@@ -69,13 +71,13 @@ def add_backbone(name: str, backbone: nn.Module | Callable[..., nn.Module]) -> N
 
     `backbone` is a subclass of `Backbone`, or else any Flax module that maps images to features.
     """
-    _require_free(name)
+    _claim("model.backbone", name)
     BACKBONES[name] = as_backbone_class(backbone)
 
 
 def add_dataset(name: str, load: Callable[[ConfigDict], Dataset]) -> None:
     """Makes `name` a value of `data.name`. `load` is given the config's `data` section."""
-    _require_free(name)
+    _claim("data.name", name)
     DATASETS[name] = lambda data: _checked(load(data), name)
 
 
@@ -93,6 +95,7 @@ def _checked(dataset: Dataset, name: str) -> Dataset:
     return dataset._replace(class_names=tuple(map(class_name, dataset.class_names)))
 
 
-def _require_free(name: str) -> None:
+def _claim(field: str, name: str) -> None:
     if name in _BUILT_IN_NAMES or not name.isidentifier():
         raise InputError(f"{name!r} is built in, or is not a Python name. Choose another.")
+    plugin_digests.remember(field, name, sys._getframe(2))

@@ -45,9 +45,7 @@ def main() -> None:
         )
         seconds = time.process_time() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    print(
-        f"{flags.images:,} images of {flags.classes:,} classes: {seconds:.0f} CPU-seconds, {peak:.2f} GB"
-    )
+    print(f"{seconds:.0f} CPU-seconds, and {peak:.2f} GB at the peak")
 
 
 if __name__ == "__main__":

@@ -32,5 +32,5 @@ COMMANDS = {
     "prune": Command("history", "deletes old and undone snapshots", "prune"),
     "export": Command("export", "writes a model as one file, for ONNX or JAX"),
     "report": Command("report", "writes a page of tables and figures for one run or many"),
-    "sweep": Command("sweep", "runs one of the paper's tables beside the paper's", resumes=True),
+    "sweep": Command("sweep", "compares methods, or runs one of the paper's tables", resumes=True),
 }

@@ -73,6 +73,7 @@ FIELDS: dict[str, Field] = {
     "model.slm_start": added(one_of("saturated", "responsive")),
     "model.gbf": switch(True),
     "model.gbf_start": added(one_of("shut", "open")),
+    "model.average_flips": added(switch(False)),
     "train.recipe": Field("", "a name", lambda value: isinstance(value, str)),
     "train.recipe_revision": whole(0, 0),
     "train.batch_size": whole(128, 2, 65_536),
@@ -141,7 +142,9 @@ def affects_results(name: str, method: str) -> bool:
     """Returns whether the field `name` can change what a run of `method` learns."""
     section = name.partition(".")[0]
     if section not in SHARED_SECTIONS:
-        return section == method
+        own = _section_of(method)
+        borrows = own.is_plugin and own is not _UNLOADED_PLUGIN and "rate" not in own.fields
+        return section == method or (section == "replay" and borrows)  # see `one_stage`
     if name.startswith(("model.slm", "model.gbf")):
         return _section_of(method).reads_slm_and_gbf
     if name == "memory.size":

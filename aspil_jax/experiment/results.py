@@ -40,6 +40,10 @@ def with_task(
     }
     unrecorded = [None] * (len(scores.task_sizes) - 1)  # an older release kept fewer lists
     lists = {name: [*(earlier or {}).get(name, unrecorded), new] for name, new in per_task.items()}
+    matrix = lists["accuracy_matrix"]
+    lists["backward_transfer"] = [
+        metrics.backward_transfer(matrix[: n + 1]) for n in range(len(matrix))
+    ]
     classes = sum(scores.task_sizes)
     earlier = earlier or {"task_sizes": []}
     return {
@@ -70,6 +74,7 @@ def _environment(plan: Plan) -> dict[str, Any]:
         "device_count": jax.device_count(),
         "process_count": jax.process_count(),
         "precision": plan.setup.precision,
+        "seconds_include_compilation": False,
         **({"encoder_precision": plan.encoding.precision} if plan.encoding else {}),
     }
 

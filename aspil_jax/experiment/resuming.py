@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from ml_collections import ConfigDict
 
+from aspil_jax.config import plugin_digests
 from aspil_jax.config.values import resolve, with_overrides
 from aspil_jax.errors import InputError
 from aspil_jax.experiment.process_checks import require_same_config
 from aspil_jax.experiment.publish import publish_if_behind
 from aspil_jax.storage.snapshots import TaskSnapshot
-from aspil_jax.storage.workdir import CONFIG_FILE, Workdir
+from aspil_jax.storage.workdir import CONFIG_FILE, PLUGINS_FILE, Workdir
 from aspil_jax.system import processes
 
 
@@ -69,6 +70,8 @@ def locked_workdir(
                 publish_if_behind(folder, snapshot)
             if will_train:
                 folder.write_json(CONFIG_FILE, config.to_dict())
+                if digests := plugin_digests.used_by(config):
+                    folder.write_json(PLUGINS_FILE, digests)
             return snapshot
 
         yield processes.on_first(lock_and_read)

@@ -13,6 +13,7 @@ from aspil_jax.experiment.progress import Progress
 from aspil_jax.storage.checkpoints import Checkpoints
 from aspil_jax.storage.snapshots import RollingSnapshot, TaskLog
 from aspil_jax.system import processes
+from aspil_jax.system.stopwatch import working_seconds
 from aspil_jax.training import parallel
 from aspil_jax.training.loop import StageRun
 from aspil_jax.training.state import TrainState
@@ -35,13 +36,13 @@ class Supervisor:
         It adds the stage's time to `log`, and raises if training diverges or the deadline passes.
         """
         name = run.stage.name
-        started = time.monotonic() - log.seconds.get(name, 0.0)
+        started = working_seconds() - log.seconds.get(name, 0.0)
 
         def checked(on_devices: TrainState) -> TrainState:
             on_host = parallel.to_host(on_devices)
             if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(on_host)):
                 raise _diverged(task, name, math.ceil(on_host.step / run.steps_per_epoch))
-            log.seconds[name] = time.monotonic() - started
+            log.seconds[name] = working_seconds() - started
             return on_host
 
         self.progress.start_stage(task, name)

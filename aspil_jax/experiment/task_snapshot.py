@@ -1,6 +1,7 @@
 """Ends a task: chooses its exemplars, scores the network, and makes its snapshot."""
 
-import time
+import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from aspil_jax.experiment.plan import Plan
 from aspil_jax.incremental import metrics
 from aspil_jax.incremental.exemplars import choose_exemplars
 from aspil_jax.incremental.regions import Regions
+from aspil_jax.inference import cost
 from aspil_jax.inference.classifier import Classifier, unit_class_means
 from aspil_jax.inference.embedder import Embedder
 from aspil_jax.models.variables import (
     parameters_without_head,
 )
 from aspil_jax.storage.snapshots import TaskLog, TaskSnapshot
+from aspil_jax.system.stopwatch import working_seconds
 from aspil_jax.system.terminal import note
 from aspil_jax.training.stage import Outcome, Solution
 
@@ -30,7 +33,7 @@ def task_snapshot(
     solution: Solution | None = None,
 ) -> TaskSnapshot:
     """Chooses the exemplars, scores the trained network, and returns the task's snapshot."""
-    started = time.monotonic()
+    started = working_seconds()
     method, curriculum, seen = plan.method, plan.curriculum, outcome.seen_classes
     embedder = Embedder(method.architecture, outcome.variables)
     memory, means = outcome.training_set.of_classes(0, 0), None
@@ -51,33 +54,44 @@ def task_snapshot(
     def accuracy_by(class_means: np.ndarray | None) -> metrics.Accuracy:
         return plan.scores(logits_by(class_means).argmax(1), task).accuracy
 
-    used_means = means if method.nearest_mean else None
+    used_means, sizes = means if method.nearest_mean else None, curriculum.task_sizes[:task]
+    scores_of: Callable[[np.ndarray], metrics.Scores]
     if solution and plan.command == "learn" and len(np.unique(test.labels)) < seen:
         if len(test.labels):
             note("Some classes have no held-out images, so all are scored by leaving one out.")
-        logits, labels = solution.left_out_logits, solution.left_out.labels
-        scores = metrics.Scores.of(logits.argmax(1), labels, curriculum.task_sizes[:task])
-        scored_on, head_accuracy = metrics.LEFT_OUT, scores.accuracy
+        logits, labels, scored_on = (
+            solution.left_out_logits,
+            solution.left_out.labels,
+            metrics.LEFT_OUT,
+        )
+        scores_of = functools.partial(metrics.Scores.of, labels=labels, task_sizes=sizes)
+        head_accuracy = scores_of(logits.argmax(1)).accuracy
     else:
         logits, labels, scored_on = logits_by(used_means), test.labels, curriculum.scored_on
-        scores = plan.scores(logits.argmax(1), task)
+        scores_of = functools.partial(plan.scores, task=task)
         head_accuracy = accuracy_by(None) if method.architecture.names_classes else None
     encoder = plan.encoding.encoder if plan.encoding else None
     recorded = results.with_task(
         previous.results if previous else None,
         plan,
-        scores,
+        scores_of(logits.argmax(1)),
         scored_on,
         memory.labels,
         head_accuracy=head_accuracy,
         nearest_mean_accuracy=None if means is None else accuracy_by(means),
+        top5_accuracy=scores_of(metrics.best_of_five(logits, labels)).accuracy,
+        task_aware_accuracy=scores_of(metrics.best_in_own_task(logits, labels, sizes)).accuracy,
+        inference_flops=cost.inference_flops(method.architecture, encoder),
+        memory_bytes=cost.bytes_of(
+            (outcome.variables, memory.images, used_means, notes, encoder and encoder.variables)
+        ),
         calibration_error=metrics.calibration_error(logits, labels),
         parameters=parameters_without_head(outcome.variables["params"])
         + (encoder.parameters if encoder else 0),
         **part_activity.slm_and_gbf_shares(embedding),
         **part_activity.channel_shares(outcome, regions, at_revival),
         steps=plan.steps_of(task),
-        seconds=log.seconds | {"evaluate": time.monotonic() - started},
+        seconds=log.seconds | {"evaluate": working_seconds() - started},
         diagnosis=log.diagnoses or None,
     )
     held_out_set = None

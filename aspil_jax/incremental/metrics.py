@@ -105,6 +105,29 @@ def forgetting(accuracy_matrix: Sequence[Sequence[Accuracy]]) -> float:
     return float(np.mean(drops)) if drops else 0.0
 
 
+def backward_transfer(accuracy_matrix: Sequence[Sequence[Accuracy]]) -> Accuracy:
+    """Returns the earlier tasks' mean change in accuracy since each was learned."""
+    *earlier, last = accuracy_matrix
+    pairs = [(row[-1], now) for row, now in zip(earlier, last, strict=False)]
+    return average_accuracy(
+        [now - then for then, now in pairs if then is not None and now is not None]
+    )
+
+
+def best_of_five(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns each image's label if it is among the five likeliest classes, and otherwise -1."""
+    own = np.take_along_axis(logits, labels[:, None], 1)
+    return np.where((logits >= own).sum(1) <= 5, labels, -1)
+
+
+def best_in_own_task(
+    logits: np.ndarray, labels: np.ndarray, task_sizes: Sequence[int]
+) -> np.ndarray:
+    """Returns each image's likeliest class among those of its own task."""
+    tasks = np.repeat(np.arange(len(task_sizes)), task_sizes)
+    return np.where(tasks == tasks[labels, None], logits, -np.inf).argmax(1)
+
+
 def top_probabilities(logits: np.ndarray) -> np.ndarray:
     return 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
 

@@ -14,8 +14,7 @@ from aspil_jax.inference.batching import in_batches
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.gbf import FUSION_NORMS
 from aspil_jax.models.head import l2_normalise
-from aspil_jax.models.layers import Mode
-from aspil_jax.models.network import Architecture, Network
+from aspil_jax.models.network import Architecture, Network, infer
 from aspil_jax.models.slm import CLOSED_SHARE
 from aspil_jax.models.variables import channel_layout, parameters_without_head
 from aspil_jax.training import parallel
@@ -39,9 +38,8 @@ class Embedding(NamedTuple):
 @functools.cache
 def _compiled_forward(architecture: Architecture) -> parallel.Mapped:
     def forward(variables: Tree, live: Tree, images: jax.Array) -> tuple[jax.Array, ...]:
-        network = Network(architecture)
-        (features, logits), sown = network.apply(
-            variables, images, Mode(), mutable=[CLOSED_SHARE, FUSION_NORMS]
+        (features, logits), sown = infer(
+            architecture, variables, images, [CLOSED_SHARE, FUSION_NORMS]
         )
         closed = [
             shares.mean(1, where=live.get(path[-1]))

@@ -15,8 +15,8 @@ from aspil_jax.incremental import regions
 from aspil_jax.inference.classifier import Classifier
 from aspil_jax.inference.predictor import DEFAULT_REJECTED_SHARE, Predictor
 from aspil_jax.models.head import l2_normalise
-from aspil_jax.models.layers import Mode
-from aspil_jax.models.network import Network
+from aspil_jax.models.kernels.convolution import stock_kernels
+from aspil_jax.models.network import Network, infer
 from aspil_jax.models.variables import channel_layout
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.system.atomic import replacing, require_replaceable
@@ -73,10 +73,11 @@ def classifying(
 ) -> Callable[[jax.Array], Outputs]:
     """Returns the whole model as one function of uint8 [batch, height, width, 3] images."""
 
+    @stock_kernels()
     def classify(images: jax.Array) -> Outputs:
         if encoder := snapshot.encoder:
             images = encoder.shape.features(encoder.variables, images, "float32")
-        features, rows = Network(snapshot.architecture).apply(snapshot.variables, images, Mode())
+        features, rows = infer(snapshot.architecture, snapshot.variables, images)[0]
         features = l2_normalise(features)
         logits = Classifier.of(snapshot).logits(features, jnp.asarray(rows))
         outputs: Outputs = {"logits": logits, "probabilities": jax.nn.softmax(logits)}

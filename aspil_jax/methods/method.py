@@ -65,6 +65,11 @@ def plain_architecture(config: ConfigDict, head: str) -> Architecture:
             "model.pretrained is for a network that reads pixels, so it cannot go with an "
             "encoder. Choose one of the two."
         )
+    if model.average_flips and (model.encoder or not config.data.flip):
+        raise InputError(
+            "model.average_flips is for a network that trains on mirrored pixels, so it cannot go "
+            "with an encoder or with data.flip=false."
+        )
     return Architecture(
         "perceptron" if model.encoder else model.backbone,
         model.width,
@@ -74,6 +79,7 @@ def plain_architecture(config: ConfigDict, head: str) -> Architecture:
         # Pretrained features lose much of their worth under a few classes' statistics.
         fixed_statistics=bool(model.pretrained),
         reads_features=bool(model.encoder),
+        averages_flips=model.average_flips,
     )
 
 
@@ -94,8 +100,8 @@ def share_of_budget(config: ConfigDict, share: float) -> int:
 
 def one_stage(
     config: ConfigDict,
-    rate: float,
-    head: str = "linear",
+    rate: float | None = None,
+    head: str | None = None,
     terms: tuple[Term, ...] = (CrossEntropy(),),
     first_terms: tuple[Term, ...] = (CrossEntropy(),),
     **options: Any,
@@ -103,7 +109,13 @@ def one_stage(
     """Returns a method that trains each task in one stage, with the config's epochs and memory.
 
     The first task uses `first_terms`. Later ones use `terms`, and pass `options` to their `Stage`.
+    Without a `rate`, the rate and head are those of `replay`, so that the two start alike. With
+    one, the head is "linear" unless it is given.
     """
+    if rate is None:
+        rate, head = config.replay.rate, head or config.replay.head
     first = Stage("train", epoch_budget(config), rate, first_terms)
     later = dataclasses.replace(first, terms=terms, **options)
-    return Method(plain_architecture(config, head), (first,), (later,), config.memory.size)
+    return Method(
+        plain_architecture(config, head or "linear"), (first,), (later,), config.memory.size
+    )

@@ -1,7 +1,7 @@
 """The inference network and GBF's auxiliary branch."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import chex
@@ -13,7 +13,7 @@ import numpy as np
 from aspil_jax.errors import require_choice
 from aspil_jax.models.backbones import BACKBONES, OVER_FEATURES
 from aspil_jax.models.backbones.base import STEMS, Backbone, Masking
-from aspil_jax.models.channels import FeatureMap
+from aspil_jax.models.channels import FeatureMap, Tree
 from aspil_jax.models.gbf import FUSION_STARTS, AuxiliaryLevels, GatedFusion, pooled_levels
 from aspil_jax.models.head import (
     HEADS,
@@ -51,6 +51,7 @@ class Architecture:
     random_features: int = 0  # if not 0, the head reads a random projection of this width
     image_size: tuple[int, ...] = (8, 8)  # only a stock layer's variables can depend on it
     backbone_options: tuple[tuple[str, int], ...] = ()  # sizes that pretrained weights dictate
+    averages_flips: bool = False  # at inference, over each image and its mirror image
 
     def __post_init__(self) -> None:
         # JSON gives lists, which have no hash.
@@ -125,6 +126,18 @@ class Network(nn.Module):
             fusion = GatedFusion(FUSION_STARTS[self.architecture.gbf_start], name="gbf")
             return _classify(self.architecture, fusion(levels, mode, auxiliary))
         return _classify(self.architecture, levels[-1])
+
+
+def infer(
+    architecture: Architecture, variables: Tree, images: jax.Array, sown: Sequence[str] = ()
+) -> tuple[Output, Tree]:
+    """Returns a trained network's output, and the collections in `sown` for the images as given."""
+    network = Network(architecture)
+    output, collections = network.apply(variables, images, Mode(), mutable=list(sown))
+    if architecture.averages_flips:
+        mirrored = network.apply(variables, jnp.flip(images, 2), Mode())
+        output = jax.tree.map(lambda one, other: (one + other) / 2, output, mirrored)
+    return output, collections
 
 
 class AuxiliaryBranch(nn.Module):

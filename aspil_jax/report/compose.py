@@ -24,6 +24,7 @@ _TERMS = (
     "after the final task. Runs that differ only in seed are shown as mean ± deviation."
 )
 _LONGEST_PREFIX = 40
+_TABLES = (summaries.summary, summaries.further_measures, summaries.by_task, summaries.cost)
 
 
 def write_report(
@@ -40,7 +41,7 @@ def write_report(
     """
     runtime.tune_process()
     warnings = warnings_about(groups, varied)
-    tables = [summaries.summary(groups), summaries.by_task(groups), summaries.cost(groups)]
+    tables = [make(groups) for make in _TABLES]
     if (settings := summaries.differing_settings(groups)).rows:
         tables.append(settings)
     with report_style():
@@ -52,7 +53,7 @@ def write_report(
         note(f"warning: {warning}")
     title = lead.title if lead else "Class-incremental learning"
     out.replace_with({**dict(_files(sections)), PAGE: page(title, warnings, sections).encode()})
-    note(f"Wrote {out.path / PAGE}, with figures/ and tables/ beside it.")
+    note(f"Wrote {out.path / PAGE}, with figures/, pdf/ and tables/ beside it.")
 
 
 def _section_of(group: Group, number: int, task: int | None, warnings: list[str]) -> Section:
@@ -83,6 +84,7 @@ def _files(sections: Sequence[Section]) -> Iterator[tuple[str, bytes]]:
     for section in sections:
         for picture in section.pictures:
             yield f"figures/{section.prefix}{picture.name}.png", picture.png
+            yield f"pdf/{section.prefix}{picture.name}.pdf", picture.pdf
         for table in (*section.tables, *section.folded_tables):
             for suffix, form in FILE_FORMS.items():
                 encoding = "utf-8-sig" if suffix == "csv" else "utf-8"  # Excel needs the BOM

@@ -21,14 +21,17 @@ class Picture(NamedTuple):
     name: str  # of its file
     caption: str
     png: bytes
+    pdf: bytes
     svg: bytes  # for the page, where the browser can draw its text in any alphabet
 
     @classmethod
     def of(cls, figure: Figure, name: str, caption: str) -> "Picture":
-        png, svg = io.BytesIO(), io.BytesIO()
+        png, pdf, svg = io.BytesIO(), io.BytesIO(), io.BytesIO()
         figure.savefig(png, format="png", dpi=_DOTS_PER_INCH)
+        figure.set_layout_engine("none")  # laying it out takes most of the time, and is done
+        figure.savefig(pdf, format="pdf", dpi=_DOTS_PER_INCH, metadata={"CreationDate": None})
         figure.savefig(svg, format="svg", dpi=_DOTS_PER_INCH, metadata={"Date": None})
-        return cls(name, caption, png.getvalue(), svg.getvalue())
+        return cls(name, caption, png.getvalue(), pdf.getvalue(), svg.getvalue())
 
 
 @contextlib.contextmanager
@@ -38,6 +41,7 @@ def report_style() -> Iterator[None]:
     with style, warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams["text.parse_math"] = False
+        matplotlib.rcParams["pdf.fonttype"] = 42  # publishers refuse the default, Type 3
         matplotlib.rcParams["svg.fonttype"] = "none"
         matplotlib.rcParams["svg.hashsalt"] = "aspil"  # the same runs give the same page
         warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support")

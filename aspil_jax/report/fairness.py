@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from aspil_jax.report.runs import Group, are_different
+from aspil_jax.report.tables import Spread
 
 _CONDITIONS = {
     "data": (
@@ -12,9 +13,10 @@ _CONDITIONS = {
         "data.train_per_class",
         "data.validation_per_class",
         "data.image_size",
+        "data.fit",
     ),
     "memory": ("memory.size",),
-    "augmentation": ("data.augment", "train.mixup"),
+    "augmentation": ("data.augment", "data.flip", "train.mixup", "model.average_flips"),
     "backbone": (
         "model.backbone",
         "model.width",
@@ -34,6 +36,8 @@ _CONDITIONS = {
     ),
 }
 _CLASSES_SHOWN = 3
+_NOISE_IN_A_FIRST_TASK = 4.0  # points of accuracy
+_VARIED_IN_A_COMPARISON = {"method", "data.task_sizes"}
 
 
 def warnings_about(groups: Sequence[Group], intended: Collection[str] = ()) -> list[str]:
@@ -53,7 +57,23 @@ def warnings_about(groups: Sequence[Group], intended: Collection[str] = ()) -> l
         if len(holders) > 1 and subject not in intended:
             cases = "; ".join(f"{value} in {', '.join(names)}" for value, names in holders.items())
             warnings.append(f"The runs differ in {condition}: {subject} is {cases}.")
-    return warnings
+    return warnings + ([] if set(intended) - _VARIED_IN_A_COMPARISON else _unequal_starts(groups))
+
+
+def _unequal_starts(groups: Sequence[Group]) -> list[str]:
+    """Most methods act only from the second task on, so a gap in the first has another cause."""
+    starts = {}
+    for group in groups:
+        first = Spread.of(group.values(lambda results: results["accuracy"][0]))
+        if first and group.classes[0] == groups[0].classes[0]:
+            starts[first.mean] = group.name
+    if not starts or max(starts) - min(starts) <= _NOISE_IN_A_FIRST_TASK:
+        return []
+    cases = " and ".join(f"{value:.1f} in {starts[value]}" for value in (max(starts), min(starts)))
+    return [
+        f"The runs already differ after the first task: {cases}. Check that their heads and rates "
+        "are alike, or later gaps may not be the methods'."
+    ]
 
 
 def _conditions(groups: Sequence[Group]) -> Iterator[tuple[str, str, Mapping[str, Any]]]:

@@ -11,7 +11,7 @@ from aspil_jax.system.atomic import replacing
 PAGE = "report.html"
 
 _LEDGER = ".aspil-report"  # lists the files that a report has written here
-_OWN_NAME = re.compile(rf"{re.escape(PAGE)}|(figures|tables)/[\w-]+\.\w+")
+_OWN_NAME = re.compile(rf"{re.escape(PAGE)}|(figures|pdf|tables)/[\w-]+\.\w+")
 
 
 class ReportFolder:

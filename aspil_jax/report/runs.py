@@ -61,6 +61,7 @@ class Run:
             ) from error
         seed, method = values.pop("seed"), values["method"]
         settings = {name: value for name, value in values.items() if affects_results(name, method)}
+        settings |= {f"code of {name}": digest for name, digest in folder.stored_plugins().items()}
         return cls(folder, seed, settings, results)
 
     @functools.cached_property

@@ -21,6 +21,12 @@ def summary(groups: Sequence[Group]) -> Table:
     return Table("summary", title, ["Run", "Seeds", *_ACCURACIES], rows)
 
 
+def further_measures(groups: Sequence[Group]) -> Table:
+    names = ("Backward transfer", "Last, top-5", "Last, task-aware")
+    rows = [[group.name, *(measured(group, name) for name in names)] for group in groups]
+    return Table("further", "Further measures, in percent", ["Run", *names], rows)
+
+
 def by_task(groups: Sequence[Group]) -> Table:
     tasks = max(len(group.classes) for group in groups)
     rows: list[list[Cell]] = []
@@ -38,13 +44,25 @@ def cost(groups: Sequence[Group]) -> Table:
             group.first.settings["method"],
             measured(group, "Minutes"),
             group.first.results["parameters"][-1],
+            measured(group, "MFLOPs an image"),
+            measured(group, "MB with exemplars"),
             sum(group.first.results.get("memory_counts", [])),
             ", ".join(group.first.results["environment"].get("devices", [])),
         ]
         for group in groups
     ]
-    header = ["Run", "Method", "Minutes", "Parameters", "Exemplars", "Devices"]
-    return Table("cost", "Time, compilation included, and size without the head", header, rows)
+    header = ["Run", "Method", "Minutes", "Parameters", "MFLOPs an image", "MB with exemplars"]
+    title = "Time without compilation, and parameters without the head"
+    if older := [
+        group.name
+        for group in groups
+        if any(
+            run.results["environment"].get("seconds_include_compilation", True)
+            for run in group.runs
+        )
+    ]:
+        title += f". An older release counted compilation in {', '.join(older)}"
+    return Table("cost", title, [*header, "Exemplars", "Devices"], rows)
 
 
 def differing_settings(groups: Sequence[Group]) -> Table:

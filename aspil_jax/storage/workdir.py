@@ -10,6 +10,7 @@ from typing import Any
 import filelock
 from ml_collections import ConfigDict
 
+from aspil_jax.config import plugin_digests
 from aspil_jax.config.field_kinds import is_whole
 from aspil_jax.config.revisions import earlier_recipe
 from aspil_jax.config.values import differences, resolve_stored
@@ -22,6 +23,7 @@ from aspil_jax.system.atomic import replacing
 from aspil_jax.system.terminal import bulleted
 
 CONFIG_FILE, RESULTS_FILE, CURVE_FILE = "config.json", "results.json", "accuracy.png"
+PLUGINS_FILE = "plugins.json"
 
 
 class Workdir:
@@ -83,6 +85,25 @@ class Workdir:
                 f"{self.path} holds a run with another config. Undo these changes to resume it, "
                 f"or choose another --workdir.{bulleted(changed.values())}"
             )
+        then, now = self.stored_plugins(), plugin_digests.used_by(config)
+        stale = [name for name in now if then.get(name, now[name]) != now[name]]
+        if stale and not self.checkpoints.is_empty():
+            raise InputError(
+                f"The plugin code for {' and '.join(stale)} has changed since the run in "
+                f"{self.path} began, so its results may be stale. To run it again, move that "
+                f"folder away. If the change cannot affect them, delete its {PLUGINS_FILE}."
+            )
+
+    def stored_plugins(self) -> dict[str, str]:
+        """Returns the digest of each plugin with which the run began."""
+        try:
+            return dict(json.loads((self.path / PLUGINS_FILE).read_bytes()))
+        except FileNotFoundError:
+            return {}
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"Cannot read {self.path / PLUGINS_FILE}. Restore or delete it."
+            ) from error
 
     def require_model(self) -> list[int]:
         """Returns the revisions that have a snapshot, and raises if there are none."""

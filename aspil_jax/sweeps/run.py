@@ -44,21 +44,30 @@ def plan_jobs(
     varied = {"seed", "method", *sweep.varied_fields}
     if len({row.protocol.name for row in sweep.rows}) > 1:
         varied.add("data.task_sizes")
-    if taken := sorted(varied & overrides.keys()):
-        raise InputError(f"This sweep sets {taken[0]} itself. Choose runs with --only and --seeds.")
+    require_not_overridden(varied, overrides, "--only and --seeds")
     rows = [row for row in sweep.rows if row.changes is not None]
     jobs = [_job(row, size, {**overrides, "seed": str(n)}, root) for n in seeds for row in rows]
-    jobs = _with_matching_revisions(jobs)
-    for job in jobs:  # any refusal comes before the first run's hours
+    return checked_jobs(jobs)
+
+
+def require_not_overridden(varied: set[str], overrides: Mapping[str, str], flags: str) -> None:
+    if taken := sorted(varied & overrides.keys()):
+        raise InputError(f"This sweep sets {taken[0]} itself. Choose runs with {flags}.")
+
+
+def checked_jobs(jobs: Sequence[Job]) -> list[Job]:
+    """Returns the jobs as they will run. Any refusal comes before the first run's hours."""
+    revised = _with_matching_revisions(jobs)
+    for job in revised:
         declare_method(job.config)
         Workdir(job.workdir).require_compatible(job.config)
-    return jobs
+    return revised
 
 
 def _with_matching_revisions(jobs: Sequence[Job]) -> list[Job]:
     """Gives a method's new runs the recipe revision of its begun ones, so that they compare."""
     kept = [Workdir(job.workdir).earlier_recipe_overrides(job.config) for job in jobs]
-    begun = {job.config.method: own for job, own in zip(jobs, kept, strict=True) if own}
+    begun = {job.config.method: own for job, own in zip(jobs, kept, strict=True) if REVISION in own}
     revised = []
     for job, overrides in zip(jobs, kept, strict=True):
         if Workdir(job.workdir).checkpoints.is_empty() and job.config.method in begun:

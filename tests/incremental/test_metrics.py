@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from aspil_jax.incremental import metrics
 from aspil_jax.incremental.metrics import Scores, average_accuracy, forgetting
 
 
@@ -28,3 +29,11 @@ def test_average_of_the_papers_curve_is_its_headline():
 )
 def test_forgetting(matrix, expected):
     assert forgetting(matrix) == expected
+
+
+def test_backward_transfer_top_5_and_task_aware_answers():
+    assert metrics.backward_transfer([[90], [95, 80], [70, 76, 60]]) == -12
+    assert metrics.backward_transfer([[90]]) is None
+    logits, labels = np.tile(np.arange(7.0), (3, 1)), np.array([1, 2, 6])
+    assert metrics.best_of_five(logits, labels).tolist() == [-1, 2, 6]
+    assert metrics.best_in_own_task(logits, labels, [2, 0, 5]).tolist() == [1, 6, 6]

@@ -86,7 +86,9 @@ def test_the_page_stands_alone_and_names_stay_text_in_every_file(taught, tmp_pat
     drawn += [
         own + name for name in ("matrix", "confusion", "features", "gammas", "masks", "parts")
     ]
-    assert {file.stem for file in (out / "figures").iterdir()} == set(drawn)
+    for folder in ("figures", "pdf"):
+        assert {file.stem for file in (out / folder).iterdir()} == set(drawn)
+    assert (out / "pdf/curves.pdf").read_bytes().startswith(b"%PDF")
     assert all(np.ptp(Image.open(file).convert("L")) > 200 for file in out.glob("figures/*"))
     name, _, average, last, *_ = rows_of(out / "tables/summary.csv")[1]
     assert name == f"'{RUN_NAME}"
@@ -124,7 +126,7 @@ def test_seeds_become_a_mean_and_a_band(variant, tmp_path):
     for seed, accuracy in enumerate((60, 70, 80)):
         curve = {"average_accuracy": accuracy, "accuracy": [90, accuracy, 50]}
         variant(f"replay/seed-{seed}", {"seed": seed, "data.dir": f"/copy{seed}"}, **curve)
-    variant("faster", {"seed": 3, "replay.rate": 0.5}, average_accuracy=55)
+    variant("faster", {"seed": 3, "replay.rate": 0.5}, average_accuracy=55, accuracy=[91, 55, 50])
     groups = find_groups([tmp_path / "runs", tmp_path / "runs/faster"])
     assert [row[:3] for row in summary(groups).rows] == [
         ["faster", 1, Spread(55)],
@@ -163,6 +165,7 @@ def test_seeds_are_named_for_the_whole_words_that_their_folders_share(variant, f
         ),
         ({"data.order_seed": 1}, {"class_names": list("xyzuvwt")}, "differ in class order"),
         ({"memory.size": 9}, {}, "differ in memory"),
+        ({"replay.head": "l2"}, {"accuracy": [70, 60, 50]}, "after the first task: "),
         ({"data.augment": "none"}, {}, "differ in augmentation"),
         ({"model.width": 16}, {}, "differ in backbone"),
         ({"train.epochs": 5}, {}, "differ in training budget"),

@@ -1,9 +1,14 @@
 import json
+from unittest import mock
 
+import numpy as np
 import pytest
+import scipy.stats
 from lessons import files_of
 from tiny import ROOT
 
+from aspil_jax.cli import sweep as sweep_command
+from aspil_jax.config.fields import FIELDS
 from aspil_jax.config.values import flatten
 from aspil_jax.errors import TrainingDivergedError
 from aspil_jax.methods import METHODS, declare_method
@@ -83,7 +88,7 @@ def test_a_sweep_resumes_and_prints_our_figures_beside_the_papers(sweep, tmp_pat
     one, two = (json.loads(file.read_text())["average_accuracy"] for file in files)
     mean, deviation = f"{(one + two) / 2:.2f}", f"{abs(one - two) / 2**0.5:.2f}"
     assert (status, row_of(table, "er")[:4]) == (0, ["2", mean, "±", deviation])
-    assert row_of(table, "abd") == ["absent", "54.44", "33.20"]
+    assert len(table.splitlines()) == 3  # the title, the header and the row that was asked for
     assert mean in (tmp_path / "reduced/reports/table1/tables/paper.tex").read_text()
 
     before = files_of(tmp_path / "reduced/cifar100")
@@ -136,9 +141,57 @@ def test_a_run_that_diverges_does_not_stop_the_others(sweep, monkeypatch):
         (["table8", "--config.model.slm=false"], "sets model.slm itself"),
         (["table8", "--config.method=er"], "sets method itself"),
         (["table8", "--config.seed=3"], "--seeds"),
+        (["table8", "--methods=er"], "cannot go with"),
     ],
 )
 def test_a_bad_sweep_is_refused_before_any_run(sweep, tmp_path, arguments, cause):
     status, _, errors = sweep(*arguments)
     assert (status, cause in errors) == (2, True), errors
     assert not list(tmp_path.iterdir())
+
+
+PLUGIN = """
+from aspil_jax import extend
+from weights import weight
+
+terms = [extend.CrossEntropy(weight())]
+extend.add_method("mine", lambda config: extend.one_stage(config, terms=terms))
+"""
+
+
+@pytest.mark.slow
+@mock.patch.dict(METHODS)
+@mock.patch.dict(FIELDS)
+def test_any_config_is_swept_in_pairs_and_a_changed_plugin_is_refused(cli, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sweep_command, "write_report", mock.Mock())
+    (tmp_path / "weights.py").write_text("def weight(): return 0.01")
+    (plugin := tmp_path / "mine.py").write_text(PLUGIN)
+    command = ["sweep", "--config=quickstart_sgd.py", "--methods=mine,replay", "--against=replay"]
+    command += ["--orders=1,2", f"--plugin={plugin}", f"--workdir={tmp_path}"]
+    command += [f"--config.{field}={value}" for field, value in TINY.items()]
+    status, table, errors = cli(*command)
+    assert status == 0, errors
+    mine, replay = (
+        np.array(
+            [
+                json.loads(f.read_text())["accuracy"]
+                for f in sorted(tmp_path.glob(f"*/{name}/*/*/results.json"))
+            ]
+        )
+        for name in ("mine", "replay")
+    )
+    assert mine[:, 0].tolist() == replay[:, 0].tolist()  # the same head and rate
+    low, high = scipy.stats.ttest_rel(mine[:, 1], replay[:, 1]).confidence_interval()
+    expected = [f"{(low + high) / 2:.2f}", f"[{low:.2f},", f"{high:.2f}]"]
+    assert (row_of(table, "mine")[0], row_of(table, "mine")[-3:]) == ("2", expected)
+
+    plugin.write_text(plugin.read_text() + "# a comment changes nothing")
+    assert cli(*command)[:2] == (0, table)
+    assert (
+        "replay.rate"
+        in cli(*command, "--methods=mine", "--against=mine", "--config.replay.rate=1")[2]
+    )
+    (tmp_path / "weights.py").write_text("def weight(): return 1")
+    status, _, errors = cli(*command)
+    assert (status, "code for method=mine has changed" in errors) == (2, True)

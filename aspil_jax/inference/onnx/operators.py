@@ -82,6 +82,12 @@ def _dynamic_slice(call: Call) -> Value:
     return _sliced(call, starts, stops, [1] * len(starts))
 
 
+def _reverse(call: Call) -> Value:
+    axes = call.params["dimensions"]
+    start, stop = (integers([end] * len(axes)) for end in (-1, np.iinfo(np.int64).min))
+    return call.add("Slice", start, stop, integers(axes), start)
+
+
 def _split(call: Call) -> list[Value]:
     axis, stops = integers([call.params["axis"]]), np.cumsum(call.params["sizes"])
     bounds = zip(stops - call.params["sizes"], stops, strict=True)
@@ -204,6 +210,7 @@ OPERATORS: dict[str, Operator] = {
     "reduce_window_max": functools.partial(_pool, False),
     "reduce_window_sum": functools.partial(_pool, True),
     "reshape": _reshape,
+    "rev": _reverse,
     "rsqrt": lambda call: call.graph.add("Reciprocal", call.add("Sqrt")),
     "select_n": _select,
     "slice": _slice,

@@ -4,7 +4,10 @@ On the CPU, XLA's weight gradient is several times slower than a matrix product 
 and on maps of a few pixels so is its forward pass. So weight gradients here are matrix products.
 """
 
+import contextlib
+import contextvars
 import functools
+from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +19,22 @@ _SMALL_MAP = 4  # output side up to which patches beat XLA's convolution
 _FEW_CHANNELS = 4  # input channels up to which patches win, as in a stem
 _FEW_TAPS = 3  # kernel side up to which patches are copied in one go
 
+_wants_stock = contextvars.ContextVar("wants_stock", default=False)
+
+
+@contextlib.contextmanager
+def stock_kernels() -> Iterator[None]:
+    """Traces plain convolutions, for a program that is exported or counted and not run here."""
+    token = _wants_stock.set(True)
+    try:
+        yield
+    finally:
+        _wants_stock.reset(token)
+
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Convolves NHWC `x` with a square HWIO `kernel` of odd size."""
-    is_exported = jax.export.is_symbolic_dim(x.shape[0])  # and so may run on any backend
-    if jax.default_backend() != "cpu" or is_exported:
+    if jax.default_backend() != "cpu" or _wants_stock.get():
         return stock_convolve(x, kernel, stride)
     size, _, channels, _ = kernel.shape
     if (size, stride) == (3, 1) and channels > _FEW_CHANNELS and winograd.is_faster(*x.shape[1:]):
