@@ -22,22 +22,28 @@ from aspil_jax.models.backbones.base import Backbone
 from aspil_jax.models.backbones.plain_module import as_backbone_class
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.layers import ConvNorm
-from aspil_jax.training.stage import Outcome, Scope, Stage
+from aspil_jax.training.companion import Batch, Companion, Feed, Teacher
+from aspil_jax.training.outcome import Outcome
+from aspil_jax.training.stage import Scope, Stage
 from aspil_jax.training.terms import CrossEntropy, Distillation, Forward, Term
 
 __all__ = [
     "Backbone",
+    "Batch",
+    "Companion",
     "ConvNorm",
     "CrossEntropy",
     "Dataset",
     "Distillation",
     "FeatureMap",
+    "Feed",
     "Forward",
     "LabelledImages",
     "Method",
     "Outcome",
     "Scope",
     "Stage",
+    "Teacher",
     "Term",
     "add_backbone",
     "add_dataset",

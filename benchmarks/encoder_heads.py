@@ -17,7 +17,7 @@ from aspil_jax.incremental.metrics import calibration_error
 from aspil_jax.inference.embedder import Embedder
 from aspil_jax.methods import declare_method
 from aspil_jax.system import runtime
-from aspil_jax.training.stage import Outcome
+from aspil_jax.training.outcome import Outcome
 
 _CLASSES = 40
 _DATA = {

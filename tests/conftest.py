@@ -75,6 +75,25 @@ def trained(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def ran(tmp_path_factory):
+    """Trains a method once on two layers, and returns its `Workdir` and results."""
+    from baselines import config_of
+
+    import aspil_jax
+    from aspil_jax.storage.workdir import Workdir
+
+    runs = {}
+
+    def run(method):
+        if method not in runs:
+            workdir = tmp_path_factory.mktemp(method)
+            runs[method] = Workdir(workdir), aspil_jax.train(config_of(method), workdir)
+        return runs[method]
+
+    return run
+
+
+@pytest.fixture(scope="session")
 def muon_run(tmp_path_factory):
     """The workdir of two tasks of ASPIL, trained with Muon and every other option."""
     from tiny import MUON_RUN, tiny_config

@@ -13,6 +13,10 @@ from aspil_jax import extend
 from aspil_jax.data.sources import DATASETS
 from aspil_jax.data.tasks import load_curriculum
 
+WITH_MAPS = """
+terms = (extend.CrossEntropy(), MapMatching())
+extend.add_method("maps", lambda config: extend.one_stage(config, terms=terms))
+"""
 RUN_EACH = """
 import gc, json, sys
 gc.set_threshold(100_000)
@@ -26,18 +30,19 @@ for words in json.loads(sys.argv[1]):
 def test_the_examples_learn_and_their_workdirs_say_what_they_need(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     plugin = [blocks("experiments.md", "python")[0], *blocks("extending.md", "python")]
-    (tmp_path / "mine.py").write_text("\n\n".join(plugin))
+    (tmp_path / "mine.py").write_text("\n\n".join([*plugin, WITH_MAPS]))
     train, evaluate = commands("extending.md")
     train.append("--config.train.epochs=6")
-    own_method = [*train, "--config.method=matching", "--workdir=runs/matching"]
+    logged = {"matching": b"logit_matching", "anchored": b"prediction", "maps": b"map_matching"}
+    own = [[*train, f"--config.method={name}", f"--workdir=runs/{name}"] for name in logged]
     report = ["report", "--plugin=mine.py", "runs"]
-    output_of(python("-c", RUN_EACH, json.dumps([train, evaluate, own_method, report])))
-    for run in ("matching", "stripes"):
+    output_of(python("-c", RUN_EACH, json.dumps([train, evaluate, *own, report])))
+    for run in (*logged, "stripes"):
         results = json.loads((tmp_path / "runs" / run / "results.json").read_text())
         assert sorted(results["class_names"]) == ["bottom", "lower", "top", "upper"]
         assert results["final_accuracy"] > 90
-    events = next(tmp_path.glob("runs/matching/tensorboard/*")).read_bytes()
-    assert b"logit_matching" in events
+    for run, term in logged.items():
+        assert term in next(tmp_path.glob(f"runs/{run}/tensorboard/*")).read_bytes()
 
     status, _, errors = cli("eval", "--workdir=runs/matching")
     assert status == 2
@@ -60,6 +65,8 @@ def test_a_method_that_cannot_work_is_refused_as_it_is_declared():
         ({"terms": ()}, "needs a loss term"),
         ({"steer": max}, "half_exemplars"),
         ({"first_terms": (extend.Distillation(),)}, "no teacher"),
+        ({"auxiliary": True, "companion": extend.Companion(None)}, "one companion"),
+        ({"own_teacher": True, "teacher": extend.Teacher(max, max)}, "one teacher"),
     ]:
         with pytest.raises(aspil_jax.InputError, match=cause):
             extend.one_stage(config, 0.1, **options)

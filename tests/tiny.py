@@ -16,6 +16,7 @@ from aspil_jax.experiment.plan import make_plan
 from aspil_jax.training import parallel
 from aspil_jax.training.batches import DeviceImages
 from aspil_jax.training.loop import StageRun, Task
+from aspil_jax.training.outcome import Outcome
 
 ROOT = Path(__file__).parents[1]
 OVERRIDES = {
@@ -75,7 +76,12 @@ def second_task_stage(snapshot, name, **overrides):
     run = StageRun(
         plan.setup, stage, Task(2, images, 2, 5, snapshot.variables), jax.random.PRNGKey(0)
     )
-    return run, run.first_state(snapshot.variables, snapshot.regions)
+    return run, run.first_state(outcome_of(snapshot.variables), snapshot.regions)
+
+
+def outcome_of(variables):
+    """Enough of an outcome for a stage that has no hook."""
+    return Outcome(None, variables, None, 0, 0, 0, None)
 
 
 def state_after(run, state, steps):

@@ -8,7 +8,7 @@ from aspil_jax.experiment.plan import Plan
 from aspil_jax.incremental.metrics import Accuracy
 from aspil_jax.inference.classifier import Classifier, unit_class_means
 from aspil_jax.inference.embedder import Embedder
-from aspil_jax.training.stage import Outcome
+from aspil_jax.training.outcome import Outcome
 
 Diagnosis = dict[str, Accuracy]
 

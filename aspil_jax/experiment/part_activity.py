@@ -9,7 +9,7 @@ from aspil_jax.incremental import regions
 from aspil_jax.inference.embedder import Embedding
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout
-from aspil_jax.training.stage import Outcome
+from aspil_jax.training.outcome import Outcome
 
 
 def slm_and_gbf_shares(embedding: Embedding) -> dict[str, Any]:

@@ -171,7 +171,14 @@ def _require_network_suits(method: Method, config: ConfigDict) -> None:
             f"layers. {way_out} another method or backbone."
         )
     for stage in (*method.first_task, *method.later_tasks):
-        if all(jax.tree.leaves(leaves_where(stage.freezes, layout))):
+        if stage.reads_statistics and not any(one.is_gamma for one in jax.tree.leaves(layout)):
+            raise InputError(
+                f"{config.method} reads BatchNorm statistics, which only a backbone of ConvNorm "
+                f"layers gives, and {method.architecture.backbone} is not one. Choose another "
+                "method or backbone."
+            )
+        is_frozen = all(jax.tree.leaves(leaves_where(stage.freezes, layout)))
+        if is_frozen and not (stage.beside and stage.beside.learns):
             raise InputError(f"The stage {stage.name!r} trains none of the network's parameters.")
 
 

@@ -50,6 +50,7 @@ def relabelled(snapshot: TaskSnapshot, new_names: NewNames, moved_images: int = 
         held_out_set=held_out_set,
         results=results,
         confusion=snapshot.confusion if is_renaming else None,
+        exemplar_values=snapshot.exemplar_values if is_renaming else None,
         row_labels=None if np.array_equal(rows, np.arange(classes)) else rows,
     )
 

@@ -7,7 +7,7 @@ from aspil_jax.incremental.leave_one_out import same_images
 from aspil_jax.inference.answers import Answers
 from aspil_jax.methods import declare_method
 from aspil_jax.storage.snapshots import TaskSnapshot
-from aspil_jax.training.stage import Outcome, Solution
+from aspil_jax.training.outcome import Outcome, Solution
 
 _IMAGES_AT_A_TIME = 1024
 

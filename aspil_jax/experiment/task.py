@@ -6,8 +6,10 @@ import time
 from typing import NamedTuple
 
 import jax
+import numpy as np
 
 from aspil_jax.experiment.diagnosis import Diagnosis, diagnose
+from aspil_jax.experiment.memory import with_exemplar_values
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.experiment.supervisor import Supervisor
 from aspil_jax.experiment.task_snapshot import task_snapshot
@@ -23,7 +25,7 @@ from aspil_jax.storage.snapshots import RollingSnapshot, TaskLog, TaskSnapshot
 from aspil_jax.system import processes
 from aspil_jax.training.batches import task_images
 from aspil_jax.training.loop import StageRun, Task
-from aspil_jax.training.stage import Outcome
+from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.state import TrainState
 
 
@@ -66,23 +68,33 @@ def train_stages(
         task_images(outcome.training_set, capacity, plan.config.data.stream),
         outcome.old_classes,
         outcome.seen_classes,
-        teacher=outcome.variables if previous else None,
+        teacher=outcome.teacher,
         pretrained=plan.pretrained,
         exemplars=outcome.exemplars,
         task_sizes=plan.curriculum.task_sizes[:number],
         notes=outcome.notes,
+        exemplar_values=_padded(
+            outcome.exemplar_values, min(plan.method.memory_size or 0, capacity)
+        ),
     )
     log = interrupted.log if interrupted else TaskLog()
     layout = channel_layout(Network(plan.method.architecture))["params"]
     regions = previous.regions if previous else all_old(outcome.variables["params"], layout)
     stages, state = plan.method.stages(number), None
-    for place in range(interrupted.stage if interrupted else 0, len(stages)):
-        run = StageRun(plan.setup, stages[place], task, _key(plan, number, place + 1))
-        state = run.first_state(outcome.variables, regions)
+    for place, stage in enumerate(stages):
+        is_done = interrupted is not None and place < interrupted.stage
+        if is_done and not stage.companion:
+            continue
+        run = StageRun(plan.setup, stage, task, _key(plan, number, place + 1))
+        state = run.first_state(outcome, regions)
+        if is_done:  # the next stage needs the shape of its companion, and the snapshot the values
+            outcome = dataclasses.replace(outcome, companion=state.companion)
+            continue
         if interrupted and place == interrupted.stage:
             state = interrupted.state_like(run.trimmed(state, interrupted.steps_done))
         state = supervisor.finish(run, state, number, place, log)
-        outcome, regions = dataclasses.replace(outcome, variables=state.learned), state.regions
+        outcome = dataclasses.replace(outcome, variables=state.learned, companion=state.companion)
+        regions = state.regions
         if conclude := run.stage.conclude:
             variables = processes.on_first(functools.partial(conclude, outcome))
             outcome = dataclasses.replace(outcome, variables=variables)
@@ -90,6 +102,14 @@ def train_stages(
             log.diagnoses[run.stage.name] = found
             supervisor.progress.diagnosis(number, run.stage.name, found)
     return Trained(outcome, regions, log, state)
+
+
+def _padded(values: np.ndarray | None, rows: int) -> np.ndarray | None:
+    """Adds rows of zeros, at least one, so that all tasks share a shape."""
+    if values is None:
+        return None
+    padding = np.zeros((max(rows - len(values), 0) + 1, *values.shape[1:]), values.dtype)
+    return np.concatenate([values, padding])
 
 
 def _solved_snapshot(
@@ -116,11 +136,14 @@ def _before_training(plan: Plan, task: int, previous: TaskSnapshot | None) -> Ou
     memory = previous.memory if previous else plan.curriculum.train.of_classes(0, 0)
     network = Network(plan.method.architecture)
     fresh = fresh_variables(network, _key(plan, task, 0))
-    if previous:  # the teacher shares the new head, which may have grown
-        variables = with_fresh_classes(previous.variables, fresh, channel_layout(network), old)
-    else:
+    training_set = plan.training_set(task, memory)
+    if not previous:
         variables = overlaid(fresh, plan.pretrained)
-    training_set, notes = plan.training_set(task, memory), previous.notes if previous else None
-    return Outcome(
-        network.architecture, variables, training_set, len(memory.labels), old, seen, notes
+        return Outcome(network.architecture, variables, training_set, 0, old, seen, None)
+    # The teacher shares the new head, which may have grown.
+    variables = with_fresh_classes(previous.variables, fresh, channel_layout(network), old)
+    exemplars, notes = len(memory.labels), previous.notes
+    before = Outcome(
+        network.architecture, variables, training_set, exemplars, old, seen, notes, variables
     )
+    return with_exemplar_values(plan.method, before, previous)

@@ -5,14 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from aspil_jax.data.images import LabelledImages
 from aspil_jax.experiment import part_activity, results
+from aspil_jax.experiment.memory import Memory, renewed_memory
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.incremental import metrics
-from aspil_jax.incremental.exemplars import choose_exemplars
 from aspil_jax.incremental.regions import Regions
 from aspil_jax.inference import cost
-from aspil_jax.inference.classifier import Classifier, unit_class_means
+from aspil_jax.inference.classifier import Classifier
 from aspil_jax.inference.embedder import Embedder
 from aspil_jax.models.variables import (
     parameters_without_head,
@@ -20,7 +19,7 @@ from aspil_jax.models.variables import (
 from aspil_jax.storage.snapshots import TaskLog, TaskSnapshot
 from aspil_jax.system.stopwatch import working_seconds
 from aspil_jax.system.terminal import note
-from aspil_jax.training.stage import Outcome, Solution
+from aspil_jax.training.outcome import Outcome, Solution
 
 
 def task_snapshot(
@@ -36,11 +35,11 @@ def task_snapshot(
     started = working_seconds()
     method, curriculum, seen = plan.method, plan.curriculum, outcome.seen_classes
     embedder = Embedder(method.architecture, outcome.variables)
-    memory, means = outcome.training_set.of_classes(0, 0), None
-    if solution:
-        memory = outcome.training_set
-    elif method.memory_size is not None:
-        memory, means = _update_memory(outcome, method.memory_size, embedder, previous)
+    memory, means, values = (
+        Memory(outcome.training_set)
+        if solution
+        else renewed_memory(method, outcome, embedder, previous)
+    )
     notes = method.take_notes(outcome) if method.take_notes else None
     test = curriculum.test_images(task)
     embedding = embedder(test.images)
@@ -71,6 +70,7 @@ def task_snapshot(
         scores_of = functools.partial(plan.scores, task=task)
         head_accuracy = accuracy_by(None) if method.architecture.names_classes else None
     encoder = plan.encoding.encoder if plan.encoding else None
+    kept = (outcome.variables, memory.images, values, used_means, notes)
     recorded = results.with_task(
         previous.results if previous else None,
         plan,
@@ -82,9 +82,7 @@ def task_snapshot(
         top5_accuracy=scores_of(metrics.best_of_five(logits, labels)).accuracy,
         task_aware_accuracy=scores_of(metrics.best_in_own_task(logits, labels, sizes)).accuracy,
         inference_flops=cost.inference_flops(method.architecture, encoder),
-        memory_bytes=cost.bytes_of(
-            (outcome.variables, memory.images, used_means, notes, encoder and encoder.variables)
-        ),
+        memory_bytes=cost.bytes_of((kept, encoder and encoder.variables)),
         calibration_error=metrics.calibration_error(logits, labels),
         parameters=parameters_without_head(outcome.variables["params"])
         + (encoder.parameters if encoder else 0),
@@ -110,20 +108,5 @@ def task_snapshot(
         notes,
         metrics.confusion(logits.argmax(1), labels, seen),
         encoder,
+        exemplar_values=values,
     )
-
-
-def _update_memory(
-    outcome: Outcome, budget: int, embedder: Embedder, previous: TaskSnapshot | None
-) -> tuple[LabelledImages, np.ndarray]:
-    """Returns the new exemplar memory, and its [classes, features] class means."""
-    candidates = outcome.training_set
-    features = embedder(candidates.images).features
-    kept = choose_exemplars(candidates, features, outcome.exemplars, budget)
-    memory = candidates.take(kept)
-    means = np.zeros((outcome.seen_classes, features.shape[1]), np.float32)
-    if previous and previous.class_means is not None:
-        means[: outcome.old_classes] = previous.class_means
-    # A class that keeps no exemplar keeps the mean of the last images it had.
-    means = unit_class_means(features, candidates.labels, means)
-    return memory, unit_class_means(features[kept], memory.labels, means)

@@ -5,12 +5,15 @@ from ml_collections import ConfigDict
 from aspil_jax.config.fields import add_method_section
 from aspil_jax.errors import require_choice
 from aspil_jax.methods import (
+    abd,
     agem,
     aspil,
     bic,
     closed_form,
+    derpp,
     e2e,
     ewc,
+    foster,
     lucir,
     scr,
     simple_baselines,
@@ -39,6 +42,9 @@ _BUILT_IN = (
     simple_baselines.adjusted_kd,
     closed_form.simplecil,
     closed_form.ranpac,
+    abd.abd,
+    foster.foster,
+    derpp.derpp,
 )
 
 METHODS: dict[str, Declare] = {}

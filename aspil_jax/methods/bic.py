@@ -11,7 +11,7 @@ from aspil_jax.methods.entry import RATE, with_fields
 from aspil_jax.methods.method import SHARED_BY_CLASS_COUNT, Method, one_stage
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.variables import with_head
-from aspil_jax.training.stage import Outcome
+from aspil_jax.training.outcome import Outcome
 
 _HELD_OUT_SHARE = 0.1  # of a class's exemplars
 _OFFSET_DECAY = 0.1

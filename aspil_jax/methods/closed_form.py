@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.config.field_kinds import MOST_EPOCHS, added, not_negative, positive, switch, whole
+from aspil_jax.config.field_kinds import MOST_EPOCHS, not_negative, positive, switch, whole
 from aspil_jax.data.images import LabelledImages, unit_rows
 from aspil_jax.errors import InputError
 from aspil_jax.incremental import calibration, ridge
@@ -21,7 +21,8 @@ from aspil_jax.methods.method import Method, plain_architecture, scaled_epochs
 from aspil_jax.models.backbones.vit import ADAPTER
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.variables import Path, is_in_head
-from aspil_jax.training.stage import Outcome, Solution, Stage
+from aspil_jax.training.outcome import Outcome, Solution
+from aspil_jax.training.stage import Stage
 from aspil_jax.training.terms import CrossEntropy
 
 # A class of n images scores lower on unseen ones than a large class does. A factor of 1 + 2 / n on
@@ -29,12 +30,12 @@ from aspil_jax.training.terms import CrossEntropy
 _SMALL_CLASS_BOOST = 2.0
 
 _RANPAC_FIELDS = {
-    "width": added(whole(10_000, 1, 50_000)),
-    "penalty": added(not_negative(0.0)),
-    "balanced": added(switch(False)),
-    "adapter": added(switch(False)),
-    "adapter_epochs": added(whole(20, 1, MOST_EPOCHS)),
-    "adapter_rate": added(positive(1e-3)),
+    "width": whole(10_000, 1, 50_000),
+    "penalty": not_negative(0.0),
+    "balanced": switch(False),
+    "adapter": switch(False),
+    "adapter_epochs": whole(20, 1, MOST_EPOCHS),
+    "adapter_rate": positive(1e-3),
 }
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
-from aspil_jax.config.field_kinds import Field, positive, text
+from aspil_jax.config.field_kinds import Field, added, positive, text
 from aspil_jax.config.fields import MethodSection
 from aspil_jax.methods.method import Method
 
@@ -25,4 +25,6 @@ def with_fields(fields: Mapping[str, Field], **reads: bool) -> Callable[[Declare
 
     The function's name is the method's. `reads` sets the switches of `MethodSection`.
     """
+    if reads.get("is_added"):
+        fields = {name: added(field) for name, field in fields.items()}
     return lambda declare: MethodEntry(declare, MethodSection(fields, **reads))

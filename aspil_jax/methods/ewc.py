@@ -17,7 +17,8 @@ from aspil_jax.models.channels import Tree
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, Network
 from aspil_jax.training import losses
-from aspil_jax.training.stage import Outcome, Scope
+from aspil_jax.training.outcome import Outcome
+from aspil_jax.training.stage import Scope
 from aspil_jax.training.terms import CrossEntropy, Forward, Term
 
 _IMAGES_PER_DRAW = 32

@@ -4,14 +4,19 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 from ml_collections import ConfigDict
 
 from aspil_jax.errors import InputError, require_choice
+from aspil_jax.inference.embedder import Embedding
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.head import HEADS
 from aspil_jax.models.network import Architecture
-from aspil_jax.training.stage import Outcome, Solution, Stage
-from aspil_jax.training.terms import CrossEntropy, Distillation, Term, new_share, old_share
+from aspil_jax.training.outcome import Outcome, Solution
+from aspil_jax.training.stage import Stage
+from aspil_jax.training.terms import Classes, CrossEntropy, Distillation, Term, new_share, old_share
 
 # (1 - λ) CE + λ KD, where λ is the old classes' share of all.
 SHARED_BY_CLASS_COUNT = (CrossEntropy(times=new_share), Distillation(times=old_share))
@@ -34,12 +39,19 @@ class Method:
     solve: Callable[[Outcome], Solution] | None = None
     adapter_stage: Stage | None = None  # trains adapters in the encoder, on the first task's pixels
     reads_channel_spaces: bool = False  # in a term or a hook; isolation need not say so
+    # Takes the outcome, its training set's embedding and the memory's size; returns the indices of
+    # the images to keep, best first. It replaces herding.
+    choose_exemplars: Callable[[Outcome, Embedding, int], np.ndarray] | None = None
+    # Takes the outcome and that embedding; returns a row for each image, kept with the exemplars.
+    exemplar_values: Callable[[Outcome, Embedding], np.ndarray] | None = None
 
     def __post_init__(self) -> None:
-        if any(stage.reads_teacher and not stage.own_teacher for stage in self.first_task):
+        if any(stage.reads_previous_network for stage in self.first_task):
             raise InputError("The first task has no teacher, so none of its terms may read one.")
         if self.nearest_mean and self.memory_size is None:
             raise InputError("nearest_mean needs a memory_size. With 0, only the means are kept.")
+        if (self.choose_exemplars or self.exemplar_values) and self.memory_size is None:
+            raise InputError("choose_exemplars and exemplar_values need a memory_size.")
 
     @property
     def learns_known_classes(self) -> bool:
@@ -96,6 +108,11 @@ def share_of_budget(config: ConfigDict, share: float) -> int:
     """Returns `share` of the epoch budget: at least one epoch and, if possible, not all of them."""
     budget = epoch_budget(config)
     return max(1, min(round(budget * share), budget - 1))
+
+
+def no_decay(classes: Classes) -> jax.Array:
+    """A stage's `decay_times` that turns weight decay off."""
+    return jnp.zeros(())
 
 
 def one_stage(

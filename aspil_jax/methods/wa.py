@@ -10,7 +10,7 @@ from aspil_jax.methods.entry import RATE, with_fields
 from aspil_jax.methods.method import SHARED_BY_CLASS_COUNT, Method, one_stage
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.variables import with_head
-from aspil_jax.training.stage import Outcome
+from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.terms import Classes
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -11,6 +12,8 @@ import jax.numpy as jnp
 
 from aspil_jax.models.channels import Declaration, FeatureMap
 from aspil_jax.models.kernels.convolution import convolve
+
+NORM_STATISTICS = "norm_statistics"  # a Flax collection
 
 _STATISTICS_MOMENTUM = 0.9
 _EPSILON = 1e-5
@@ -24,6 +27,15 @@ class Mode:
     axis_name: str | None = None  # the device axis that shares the batch
     frozen: Mapping[str, jax.Array] | None = None  # by space: True to use running statistics
     precision: str = "float32"  # variables, statistics, masks and logits are float32 regardless
+
+
+class NormStatistics(NamedTuple):
+    """A BatchNorm's running statistics, and those of its input over the global batch."""
+
+    mean: jax.Array
+    variance: jax.Array
+    batch_mean: jax.Array
+    batch_variance: jax.Array
 
 
 class Conv(nn.Module):
@@ -69,6 +81,9 @@ class BatchNorm(nn.Module):
         ]
         values = x.values.astype(jnp.float32)
         used = [variable.value for variable in running]
+        if self.is_mutable_collection(NORM_STATISTICS) and not self.is_initializing():
+            both = NormStatistics(used[0], used[1], *_batch_statistics(values, mode.axis_name))
+            self.sow(NORM_STATISTICS, "statistics", both)
         if mode.train:
             frozen = mode.frozen[x.space] if mode.frozen and x.space else False
             for index, current in enumerate(_batch_statistics(values, mode.axis_name)):

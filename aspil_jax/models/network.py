@@ -26,6 +26,8 @@ from aspil_jax.models.head import (
 from aspil_jax.models.layers import Conv, Mode
 from aspil_jax.models.slm import MASK_STARTS
 
+LEVELS = "levels"  # a Flax collection: the backbone's maps
+
 # ImageNet's channel statistics. A BatchNorm follows the stem, so they serve any data set.
 PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 PIXEL_DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
@@ -122,6 +124,8 @@ class Network(nn.Module):
         self, images: jax.Array, mode: Mode, auxiliary: AuxiliaryLevels | None = None
     ) -> Output:
         levels = _levels(self.architecture, images, mode)
+        if not self.is_initializing():
+            self.sow(LEVELS, "maps", [level.values for level in levels])
         if self.architecture.gbf:
             fusion = GatedFusion(FUSION_STARTS[self.architecture.gbf_start], name="gbf")
             return _classify(self.architecture, fusion(levels, mode, auxiliary))

@@ -11,6 +11,7 @@ from aspil_jax.models.channels import Declaration, Tree, declarations, has_stock
 from aspil_jax.models.layers import Mode
 
 Path = tuple[str, ...]  # the names from the top of the parameters down to one array
+Initialiser = Callable[[jax.Array], Tree]  # takes a random key
 
 
 def _initialised(module: nn.Module, key: jax.Array) -> Tree:
@@ -19,24 +20,38 @@ def _initialised(module: nn.Module, key: jax.Array) -> Tree:
     return module.init(key, image, Mode(), mutable=["params", "batch_stats"])
 
 
+def _layout_of(initialise: Initialiser) -> Tree:
+    return declarations(jax.eval_shape(lambda: initialise(jax.random.key(0))))
+
+
 @functools.cache
 def channel_layout(module: nn.Module) -> Tree:
     """Returns the `Declaration` of each of the module's variables, in a tree of the same shape."""
-    return declarations(jax.eval_shape(lambda: _initialised(module, jax.random.key(0))))
+    return _layout_of(functools.partial(_initialised, module))
 
 
 @functools.cache
-def _compiled_initialiser(module: nn.Module) -> Callable[[jax.Array], Tree]:
-    return jax.jit(lambda key: nn.meta.unbox(_initialised(module, key)))
+def _compiled_initialiser(module: nn.Module) -> Initialiser:
+    return jax.jit(functools.partial(_initialised, module))
 
 
 def fresh_variables(module: nn.Module, key: jax.Array) -> Tree:
-    """Returns initial variables. NumPy draws them, unless a stock layer needs its initialiser.
+    """Returns the initial variables of a network."""
+    return _drawn(channel_layout(module), _compiled_initialiser(module), key)
+
+
+def variables_from(initialise: Initialiser, key: jax.Array) -> Tree:
+    """Returns the initial variables of any module, given a call of its `init`."""
+    return _drawn(_layout_of(initialise), jax.jit(initialise), key)
+
+
+def _drawn(layout: Tree, initialise: Initialiser, key: jax.Array) -> Tree:
+    """NumPy draws the variables, unless a stock layer needs its initialiser.
 
     `module.init` can take as long to compile as a training step does.
     """
-    if has_stock_layers(layout := channel_layout(module)):
-        return jax.device_get(_compiled_initialiser(module)(key))
+    if has_stock_layers(layout):
+        return jax.device_get(nn.meta.unbox(initialise(key)))
     generator = np.random.default_rng(np.asarray(jax.random.key_data(key)))
 
     def draw(declared: Declaration) -> np.ndarray:

@@ -14,7 +14,7 @@ from aspil_jax.models.network import Architecture
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.storage.store import Record
 
-_OPTIONAL = ("class_means", "notes", "confusion", "row_labels")
+_OPTIONAL = ("class_means", "notes", "confusion", "row_labels", "exemplar_values")
 _OF_KNOWN_IMAGES = ("digests", "labels", "named_digests")
 
 

@@ -37,6 +37,7 @@ class TaskSnapshot:
     encoder: Encoder | None = None  # if set, the kept "images" are its features
     # The label of each row of the head and of the means, while a merged class has several rows.
     row_labels: np.ndarray | None = None
+    exemplar_values: np.ndarray | None = None  # the method's row for each image in `memory`
 
     @property
     def class_names(self) -> list[str]:

@@ -13,7 +13,7 @@ Figures = tuple[float, ...]  # the paper's, for a sweep's first measures
 
 class Row(NamedTuple):
     name: str
-    changes: Mapping[str, object] | None  # to the protocol's config; None if we lack the method
+    changes: Mapping[str, object]  # to the protocol's config
     paper: Figures = ()
     protocol: Protocol = CIFAR
     tasks: int | None = None  # if set, only this many of the protocol's first tasks
@@ -26,7 +26,7 @@ class Sweep(NamedTuple):
 
     @property
     def varied_fields(self) -> set[str]:
-        return {field for row in self.rows for field in row.changes or ()}
+        return {field for row in self.rows for field in row.changes}
 
 
 _PARTS: dict[str, dict[str, object]] = {
@@ -41,15 +41,10 @@ _OLD_AND_NEW = ("Average", "Last", "New classes", "Old classes")
 
 
 def _methods(protocol: Protocol, suffix: str = "", **paper: Figures) -> list[Row]:
-    """Returns a row for each method that learns from pixels: ours, plugins' and the paper's."""
+    """Returns a row for each method that learns from pixels, plugins' included."""
     return [
-        Row(
-            name + suffix,
-            {"method": name} if name in METHODS else None,
-            paper.get(name, ()),
-            protocol,
-        )
-        for name in {**METHODS, **paper}
+        Row(name + suffix, {"method": name}, paper.get(name, ()), protocol)
+        for name in METHODS
         if not needs_encoder(name)
     ]
 

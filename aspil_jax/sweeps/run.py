@@ -45,8 +45,9 @@ def plan_jobs(
     if len({row.protocol.name for row in sweep.rows}) > 1:
         varied.add("data.task_sizes")
     require_not_overridden(varied, overrides, "--only and --seeds")
-    rows = [row for row in sweep.rows if row.changes is not None]
-    jobs = [_job(row, size, {**overrides, "seed": str(n)}, root) for n in seeds for row in rows]
+    jobs = [
+        _job(row, size, {**overrides, "seed": str(n)}, root) for n in seeds for row in sweep.rows
+    ]
     return checked_jobs(jobs)
 
 
@@ -79,7 +80,7 @@ def _with_matching_revisions(jobs: Sequence[Job]) -> list[Job]:
 def _job(row: Row, size: str, overrides: Mapping[str, str], root: Path) -> Job:
     """Returns a row's job. Its folder is named for the row's changes, so sweeps can share runs."""
     base = resolve(with_overrides(row.protocol.config(size), overrides))
-    config = with_overrides(base, {name: str(value) for name, value in (row.changes or {}).items()})
+    config = with_overrides(base, {name: str(value) for name, value in row.changes.items()})
     values = flatten(config)
     changed = [f"{n}={values[n]}" for n in differences(config, base, "", "") if n != "method"]
     if row.tasks:
@@ -154,7 +155,7 @@ def beside_the_paper(
     rows: list[list[Cell]] = []
     for row in sweep.rows:
         group = ours.get(row.name)
-        seeds = str(len(group.runs)) if group else "absent" if row.changes is None else "not run"
+        seeds = str(len(group.runs)) if group else "not run"
         if lost := sum(job.row == row.name for job in diverged):
             seeds = f"{seeds}, and {lost} diverged" if group else "diverged"
         figures = [measured(group, name) if group else None for name in sweep.measures]

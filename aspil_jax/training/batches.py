@@ -30,13 +30,20 @@ class Batches(NamedTuple):
     """One device's input to a dispatch. Outside a mapped function, a device axis comes first."""
 
     images: jax.Array  # [steps, local batch, height, width, 3]
-    labels: jax.Array  # [steps, local batch]
+    rows: jax.Array  # [steps, local batch, 2]: each label, and place in the training set
 
 
 class TaskImages(abc.ABC):
     """A task's training set, as a source of batches."""
 
-    labels: np.ndarray
+    def __init__(self, training_set: LabelledImages, places: np.ndarray | None = None) -> None:
+        """`places` are the images' indices in the set of which these are a part."""
+        self.labels, self._training_set = training_set.labels, training_set
+        self._places = np.arange(len(self.labels)) if places is None else places
+
+    def _taken(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows = np.stack([self.labels[chosen], self._places[chosen]], -1)
+        return self._training_set.images[chosen], rows.astype(np.int32)
 
     @abc.abstractmethod
     def batches(
@@ -71,16 +78,16 @@ def task_images(training_set: LabelledImages, capacity: int, stream: bool) -> Ta
 class DeviceImages(TaskImages):
     """A set that every device holds whole, padded to `capacity` so that tasks share a shape."""
 
-    def __init__(self, training_set: LabelledImages, capacity: int) -> None:
-        self.labels, self._training_set, self._capacity = (
-            training_set.labels,
-            training_set,
-            capacity,
-        )
-        self._held = parallel.replicate(training_set.take(np.arange(capacity) % len(self.labels)))
+    def __init__(
+        self, training_set: LabelledImages, capacity: int, places: np.ndarray | None = None
+    ) -> None:
+        super().__init__(training_set, places)
+        self._capacity = capacity
+        padded = self._taken(np.arange(capacity) % len(self.labels))
+        self._held = Batches(*parallel.replicate(padded))
 
     def only(self, kept: np.ndarray) -> TaskImages:
-        return DeviceImages(self._training_set.take(kept), self._capacity)
+        return DeviceImages(self._training_set.take(kept), self._capacity, self._places[kept])
 
     def batches(
         self,
@@ -110,7 +117,7 @@ def _compiled_gather(batch_size: int, length: int, alternates: bool) -> parallel
         positions = parallel.batch_positions(batch_size // jax.device_count()).astype(np.uint32)
         steps = start + np.arange(length, dtype=np.uint32)
         chosen = _chosen(alternates, exemplars, seed, steps, positions, count, batch_size)
-        return Batches(held.images[chosen], held.labels[chosen])
+        return Batches(held.images[chosen], held.rows[chosen])
 
     return parallel.on_each_device(gather)
 
@@ -118,11 +125,8 @@ def _compiled_gather(batch_size: int, length: int, alternates: bool) -> parallel
 class StreamedImages(TaskImages):
     """A set that stays on the host, where a thread gathers and sends batches ahead of their use."""
 
-    def __init__(self, training_set: LabelledImages) -> None:
-        self.labels, self._training_set = training_set.labels, training_set
-
     def only(self, kept: np.ndarray) -> TaskImages:
-        return StreamedImages(self._training_set.take(kept))
+        return StreamedImages(self._training_set.take(kept), self._places[kept])
 
     def batches(
         self,
@@ -140,7 +144,7 @@ class StreamedImages(TaskImages):
                 _chosen(exemplars > 0, np.uint32(exemplars), seed, steps, own, count, batch_size)
                 for own in positions
             ]
-            return Batches(*parallel.distribute(self._training_set.take(np.stack(chosen))))
+            return Batches(*parallel.distribute(self._taken(np.stack(chosen))))
 
         with ThreadPoolExecutor(1) as sender:
             ahead: collections.deque[Future[Batches]] = collections.deque()

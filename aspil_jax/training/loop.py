@@ -13,11 +13,13 @@ import optax
 from aspil_jax.incremental import regions
 from aspil_jax.models.backbones.pretrained import Weights, overlaid
 from aspil_jax.models.channels import Tree
-from aspil_jax.models.network import Architecture, AuxiliaryBranch, Network
+from aspil_jax.models.network import Architecture, Network
 from aspil_jax.models.variables import channel_layout, fresh_variables
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import TaskImages, steps_per_epoch
+from aspil_jax.training.forward_pass import ForwardPass
 from aspil_jax.training.optimiser import stage_optimiser, unmasked_optimiser
+from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.stage import Stage
 from aspil_jax.training.state import Branch, Losses, Setup, StageInputs, TrainState
 from aspil_jax.training.step import train_steps
@@ -37,6 +39,7 @@ class Task:
     exemplars: int = 0  # how many of `images`, at its start, are exemplars
     task_sizes: Sequence[int] = ()  # this task's included
     notes: Tree = None
+    exemplar_values: np.ndarray | None = None  # a row for each exemplar, then at least one of zeros
 
     def classes(self, labels: np.ndarray, capacity: int) -> Classes:
         sizes = np.array(self.task_sizes, int)
@@ -82,6 +85,8 @@ class StageRun:
         self.steps = stage.epochs * self.steps_per_epoch
         split = stage.split
         self._ranking_step = schedules.ranking_step(self.steps, split.fade) if split else None
+        leaves_at = stage.beside.leaves_at_percent if stage.beside else None
+        self.companion_steps = leaves_at and schedules.first_step_from(leaves_at, self.steps)
         self._images, exemplars = task.images, task.exemplars
         if stage.subset:
             kept = stage.subset(task.images.labels, exemplars)
@@ -92,14 +97,17 @@ class StageRun:
             steps=jax.device_put(np.int32(self.steps)),
             rate=jax.device_put(np.float32(stage.rate)),
             classes=task.classes(self._images.labels, setup.architecture.capacity),
-            teacher=task.teacher if stage.reads_teacher and not stage.own_teacher else None,
+            teacher=task.teacher if stage.reads_previous_network else None,
             notes=task.notes,
+            exemplars=jax.device_put(np.int32(task.exemplars)),
+            exemplar_values=task.exemplar_values,
         )
 
-    def first_state(self, variables: Tree, channel_regions: regions.Regions) -> TrainState:
+    def first_state(self, before: Outcome, channel_regions: regions.Regions) -> TrainState:
         """Returns the state before the first step, on the host, from the prior stage's result."""
         setup, stage, step = self._setup, self.stage, jax.device_put(np.int32(0))
         network = Network(setup.architecture)
+        variables = stage.start(before) if stage.start else before.variables
         if stage.from_scratch:
             variables = overlaid(fresh_variables(network, self._start_key), self._task.pretrained)
         if stage.revival:
@@ -111,13 +119,9 @@ class StageRun:
         main = _with_zero_momentum(
             variables, lambda: stage_optimiser(setup, stage, self._inputs, step, channel_regions)
         )
-        auxiliary = None
-        if stage.auxiliary:
-            fresh = fresh_variables(AuxiliaryBranch(setup.architecture), self._start_key)
-            auxiliary = _with_zero_momentum(
-                fresh, lambda: unmasked_optimiser(setup, self._inputs, step)
-            )
         own_teacher = variables if stage.own_teacher else None
+        if stage.teacher:
+            own_teacher = stage.teacher.variables(before)
         average = variables if setup.averaged_share else None
         costs: Tree = None
         # A stage of a few steps ranks before it has seen a gradient, and so by γ.
@@ -125,11 +129,25 @@ class StageRun:
             costs = {
                 space: np.zeros(old.shape, np.float32) for space, old in channel_regions.items()
             }
-        return TrainState(step, main, auxiliary, channel_regions, own_teacher, average, costs)
+        state = TrainState(step, main, None, channel_regions, own_teacher, average, costs)
+        return state._replace(auxiliary=self._first_companion(state, before))
+
+    def _first_companion(self, state: TrainState, before: Outcome) -> Branch | None:
+        setup, stage, inputs = self._setup, self.stage, self._inputs
+        if not (companion := stage.beside):
+            return None
+        variables = ForwardPass(setup, stage, state, inputs).fresh_companion(self._start_key)
+        if companion.start:
+            variables = companion.start(before, variables)
+        if not companion.learns:
+            return Branch(variables, ())
+        return _with_zero_momentum(
+            variables, lambda: unmasked_optimiser(setup, stage, inputs, state.step)
+        )
 
     def trimmed(self, state: TrainState, steps_done: int) -> TrainState:
-        """Returns `state`, without the auxiliary branch if the fusion weight has reached zero."""
-        if steps_done >= schedules.auxiliary_steps(self.steps, self.stage.fusion):
+        """Returns `state`, without the companion if that has left."""
+        if self.companion_steps and steps_done >= self.companion_steps:
             return state._replace(auxiliary=None)
         return state
 
@@ -158,10 +176,9 @@ class StageRun:
             yield Dispatch(steps, state, losses)
 
     def _spans(self, first: int, ranking_step: int | None) -> list[range]:
-        """Returns each dispatch's steps. None crosses the ranking or the auxiliary branch's end."""
-        stage = self.stage
-        auxiliary_end = stage.auxiliary and schedules.auxiliary_steps(self.steps, stage.fusion)
-        ends = {step for step in (ranking_step, auxiliary_end, self.steps) if step and step > first}
+        """Returns each dispatch's steps. None crosses the ranking or the companion's leaving."""
+        stops = (ranking_step, self.companion_steps, self.steps)
+        ends = {step for step in stops if step and step > first}
         length = self._setup.steps_per_dispatch
         return [
             range(start, min(start + length, end))

@@ -6,21 +6,23 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from aspil_jax.models.channels import Tree
 from aspil_jax.training import parallel
 
 
 class Targets(NamedTuple):
     """A batch's labels and, under MixUp, those of the images that were blended in."""
 
-    labels: jax.Array
-    partners: jax.Array | None = None  # the labels of the images blended in
+    labels: Tree
+    partners: Tree = None  # the labels of the images blended in
     share: jax.Array | float = 1.0  # of each image that is its own
 
-    def map(self, change: Callable[[jax.Array], jax.Array]) -> "Targets":
+    def map(self, change: Callable[[Tree], Tree]) -> "Targets":
         """Applies `change` to both the labels and the partners' labels."""
-        return Targets(change(self.labels), jax.tree.map(change, self.partners), self.share)
+        partners = None if self.partners is None else change(self.partners)
+        return Targets(change(self.labels), partners, self.share)
 
-    def mean(self, loss: Callable[[jax.Array], jax.Array]) -> jax.Array:
+    def mean(self, loss: Callable[[Tree], jax.Array]) -> jax.Array:
         """Returns the mean of `loss` on both sets of labels, weighted as the pixels were."""
         if self.partners is None:
             return loss(self.labels)

@@ -1,6 +1,8 @@
 """Each stage's optimiser: SGD, Muon or AdamW, composed with the masks that the stage asks for."""
 
+import dataclasses
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -58,8 +60,11 @@ def adamw(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientT
 
 
 def unmasked_optimiser(
-    setup: Setup, inputs: StageInputs, step: jax.Array
+    setup: Setup, stage: Stage, inputs: StageInputs, step: jax.Array
 ) -> optax.GradientTransformation:
+    if stage.decay_times:
+        decay: Any = setup.weight_decay * stage.decay_times(inputs.classes)  # it may be traced
+        setup = dataclasses.replace(setup, weight_decay=decay)
     return {"sgd": sgd, "muon": muon, "adamw": adamw}[setup.optimiser](setup, inputs, step)
 
 
@@ -72,8 +77,8 @@ def stage_optimiser(
     """
     layout = channel_layout(Network(setup.architecture))["params"]
     in_head, frozen = leaves_where(is_in_head, layout), leaves_where(stage.freezes, layout)
-    chain = [unmasked_optimiser(setup, inputs, step)]
-    if stage.trains and stage.scope is not Scope.HEAD:
+    chain = [unmasked_optimiser(setup, stage, inputs, step)]
+    if stage.trains and stage.trains_backbone:
         chain = [optax.selective_transform(*chain, freeze_mask=frozen)]
     if stage.split:
         gammas = jax.tree.map(lambda declared: declared.is_ranked_gamma, layout)
@@ -93,6 +98,6 @@ def stage_optimiser(
         is_new = jnp.arange(setup.architecture.capacity) >= inputs.classes.old
         trainable = jax.tree.map(lambda declared: is_new if declared.by_class else True, layout)
         chain.append(freeze_channels(trainable))
-    if stage.scope is Scope.HEAD:
+    if not stage.trains_backbone:
         return optax.selective_transform(optax.chain(*chain), freeze_mask=frozen)
     return optax.chain(*chain)

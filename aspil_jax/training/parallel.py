@@ -27,6 +27,11 @@ def on_local_devices(function: Callable[..., Any]) -> Mapped:
     return jax.pmap(function, axis_name=AXIS, devices=jax.local_devices())
 
 
+def as_one_device(function: Callable[[], Tree]) -> Tree:
+    """Calls a function that was written for a mapped one. Its result must not vary by device."""
+    return jax.vmap(function, out_axes=None, axis_name=AXIS, axis_size=1)()
+
+
 def distribute(tree: Tree) -> Tree:
     """Sends row i of each host array to local device i."""
     # Without the axis name, a step's inputs and outputs differ in sharding and it traces twice.
@@ -67,6 +72,11 @@ def local_positions(batch_size: int) -> np.ndarray:
 def batch_positions(local_size: int) -> jax.Array:
     """Returns this device's positions in the global batch. Call it inside a mapped function."""
     return jax.lax.axis_index(AXIS) * local_size + np.arange(local_size)
+
+
+def axis_size() -> int:
+    """Returns how many devices share the batch. Call it inside a mapped function."""
+    return jax.lax.axis_size(AXIS)
 
 
 def shared_axis() -> str | None:

@@ -33,12 +33,12 @@ FUSIONS = {  # appendix A
 }
 
 
-def _first_step_from(percent: int, steps: Steps) -> Steps:
+def first_step_from(percent: int, steps: Steps) -> Steps:
     return (percent * steps + 99) // 100
 
 
 def rate_factor(step: jax.Array, steps: jax.Array) -> jax.Array:
-    drops = jnp.stack([step >= _first_step_from(percent, steps) for percent in _RATE_DROPS_AT])
+    drops = jnp.stack([step >= first_step_from(percent, steps) for percent in _RATE_DROPS_AT])
     return _RATE_DROP ** drops.sum()
 
 
@@ -75,11 +75,6 @@ def ranking_step(steps: Steps, fade: bool) -> Steps:
 def fade_steps_left(step: jax.Array, steps: jax.Array) -> jax.Array:
     """Returns the steps, this one included, until the free channels are zero; 1 from then on."""
     return jnp.maximum(_FADED_AT * steps // 100 - step, 1)
-
-
-def auxiliary_steps(steps: Steps, fusion: str = "linear") -> Steps:
-    """Returns how many steps pass before the fusion weight is zero for good."""
-    return _first_step_from(FUSIONS[fusion].ends_at, steps)
 
 
 def fusion_weight(step: jax.Array, steps: jax.Array, fusion: str = "linear") -> jax.Array:

@@ -4,14 +4,16 @@ import dataclasses
 import enum
 from collections.abc import Callable
 
+import jax
 import numpy as np
 
 from aspil_jax.config.fields import OPTIMISERS
-from aspil_jax.data.images import LabelledImages
 from aspil_jax.errors import InputError, require_choice
 from aspil_jax.models.channels import Tree
-from aspil_jax.models.network import Architecture
 from aspil_jax.models.variables import Path, is_in_head
+from aspil_jax.training.companion import Companion, Teacher
+from aspil_jax.training.fused_branch import fused_branch
+from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.terms import Classes, Term
 
 
@@ -22,6 +24,7 @@ class Scope(enum.Enum):
     ALL_BUT_OLD_CLASSES = enum.auto()  # all but the old classes' rows of the head
     FREE_REGION = enum.auto()  # the free channels and the head
     HEAD = enum.auto()
+    COMPANION = enum.auto()  # nothing in the network
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,28 +49,6 @@ class Revival:
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
-    """A network as a stage left it, with its task's data. All of it is on the host."""
-
-    architecture: Architecture
-    variables: Tree
-    training_set: LabelledImages  # the exemplars, and then the new images
-    exemplars: int
-    old_classes: int
-    seen_classes: int
-    notes: Tree  # what `Method.take_notes` returned after the previous task
-
-
-@dataclasses.dataclass(frozen=True)
-class Solution:
-    """Variables that were found in closed form, with a leave-one-out test of them."""
-
-    variables: Tree
-    left_out_logits: np.ndarray  # [images, seen classes], each from a fit without that image
-    left_out: LabelledImages  # those images' features
-
-
-@dataclasses.dataclass(frozen=True)
 class Stage:
     """One phase of a task's training, with its own loss terms, epochs and rate schedule."""
 
@@ -79,7 +60,7 @@ class Stage:
     from_scratch: bool = False  # starts from a fresh network
     revival: Revival | None = None
     split: Split | None = None
-    auxiliary: bool = False  # trains GBF's auxiliary branch beside the main one
+    auxiliary: bool = False  # has GBF's auxiliary branch as its companion
     fusion: str = "linear"  # that branch's entry in `schedules.FUSIONS`
     own_teacher: bool = False  # the teacher is the network at this stage's start, not the task's
     # Takes the training set's labels and its count of exemplars; returns True for images to use.
@@ -94,6 +75,10 @@ class Stage:
     # Takes a parameter's path, as ("head", "kernel"); returns True if the stage may change it.
     trains: Callable[[Path], bool] | None = None
     optimiser: str | None = None  # in place of `train.optimiser`
+    decay_times: Callable[[Classes], jax.Array] | None = None  # multiplies `train.weight_decay`
+    start: Callable[[Outcome], Tree] | None = None  # returns the stage's first variables
+    companion: Companion | None = None
+    teacher: Teacher | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "terms", tuple(self.terms))  # a list has no hash
@@ -101,13 +86,35 @@ class Stage:
             raise InputError(f"The stage {self.name!r} needs a loss term.")
         if self.steer and not self.half_exemplars:
             raise InputError("A stage that steers needs half_exemplars=True.")
+        if self.auxiliary and self.companion:
+            raise InputError(
+                "A stage has one companion, so auxiliary=True leaves room for no other."
+            )
+        if self.own_teacher and self.teacher:
+            raise InputError(
+                "A stage has one teacher, so own_teacher=True leaves room for no other."
+            )
         if self.optimiser:
             require_choice("A stage's optimiser", self.optimiser, dict.fromkeys(OPTIMISERS))
 
     def freezes(self, path: Path) -> bool:
         """Returns whether the stage leaves the whole parameter at `path` as it is."""
-        is_out_of_scope = self.scope is Scope.HEAD and not is_in_head(path)
-        return is_out_of_scope or bool(self.trains and not self.trains(path))
+        if self.scope is Scope.COMPANION or (self.scope is Scope.HEAD and not is_in_head(path)):
+            return True
+        return bool(self.trains and not self.trains(path))
+
+    @property
+    def trains_backbone(self) -> bool:
+        return self.scope not in (Scope.HEAD, Scope.COMPANION)
+
+    @property
+    def beside(self) -> Companion | None:
+        """The stage's companion, whichever field asks for it."""
+        return fused_branch(self.fusion) if self.auxiliary else self.companion
+
+    @property
+    def all_terms(self) -> tuple[Term, ...]:
+        return (*self.terms, *(self.beside.terms if self.beside else ()))
 
     @property
     def isolates(self) -> bool:
@@ -115,4 +122,12 @@ class Stage:
 
     @property
     def reads_teacher(self) -> bool:
-        return any(term.reads_teacher for term in self.terms)
+        return any(term.reads_teacher for term in self.all_terms)
+
+    @property
+    def reads_previous_network(self) -> bool:
+        return self.reads_teacher and not (self.own_teacher or self.teacher)
+
+    @property
+    def reads_statistics(self) -> bool:
+        return any(term.reads_statistics for term in self.all_terms)

@@ -44,13 +44,18 @@ class StageInputs(NamedTuple):
     classes: Classes
     teacher: Tree  # the previous task's variables; None if no term reads them
     notes: Tree = None
+    exemplars: jax.Array | int = 0  # how many of the training set's first images are exemplars
+    exemplar_values: Tree = None  # a row for each of them, and then padding
 
 
 class Branch(NamedTuple):
-    """One network under training: the main one, or GBF's auxiliary one."""
+    """One network under training: the main one, or its companion."""
 
     variables: Tree  # {"params", "batch_stats"}
     optimiser_state: optax.OptState
+
+    def with_params(self, params: Tree) -> "Branch":
+        return self._replace(variables={**self.variables, "params": params})
 
 
 class TrainState(NamedTuple):
@@ -58,9 +63,9 @@ class TrainState(NamedTuple):
 
     step: jax.Array  # steps done in this stage
     main: Branch
-    auxiliary: Branch | None
+    auxiliary: Branch | None  # the companion, for as long as it stays
     regions: Regions
-    own_teacher: Tree = None  # kept in the state so that a resumed stage still has it
+    own_teacher: Tree = None  # a teacher that the stage made, kept so that it can resume
     average: Tree = None  # of the main branch's variables, if the run averages them
     fading_costs: ChannelScores | None = None  # their recent mean, if the stage ranks by use
 
@@ -68,3 +73,8 @@ class TrainState(NamedTuple):
     def learned(self) -> Tree:
         """The variables that a finished stage hands on."""
         return self.main.variables if self.average is None else self.average
+
+    @property
+    def companion(self) -> Tree:
+        """The companion's variables, or None if there is none or it has left."""
+        return self.auxiliary and self.auxiliary.variables

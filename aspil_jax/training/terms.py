@@ -2,13 +2,14 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from aspil_jax.models.channels import Tree
+from aspil_jax.models.layers import NormStatistics
 from aspil_jax.training import losses
 
 
@@ -25,7 +26,8 @@ class Forward(NamedTuple):
     """The results of a forward pass that a loss term may read. Arrays cover the global batch.
 
     `logits` has a column for every class, seen or not, and a label is a class's place in learning
-    order. The teacher's entries are None unless a term of the stage sets `reads_teacher`.
+    order. The teacher's entries are None unless a term of the stage sets `reads_teacher`. What no
+    term reads is never computed.
     """
 
     logits: jax.Array
@@ -39,6 +41,14 @@ class Forward(NamedTuple):
     teacher_params: Tree = None
     notes: Tree = None  # what `Method.take_notes` returned after the previous task
     label_smoothing: float = 0.0
+    images: Tree = None  # as the network read them
+    indices: Tree = None  # each image's place in the task's training set
+    is_exemplar: Tree = None
+    exemplar_values: Tree = None  # each image's row from `Method.exemplar_values`, or else zeros
+    maps: Sequence[jax.Array] = ()  # the backbone's levels, from fine to coarse
+    teacher_maps: Sequence[jax.Array] = ()
+    statistics: Sequence[NormStatistics] = ()  # of each BatchNorm, if a term `reads_statistics`
+    companion: Tree = None  # what the stage's companion returned
 
 
 def old_share(classes: Classes) -> jax.Array:
@@ -59,6 +69,7 @@ class Term(abc.ABC):
 
     name: ClassVar[str]
     reads_teacher: ClassVar[bool] = False
+    reads_statistics: ClassVar[bool] = False
     weight: float = 1.0
     times: Callable[[Classes], jax.Array] | None = dataclasses.field(default=None, kw_only=True)
 

@@ -14,9 +14,9 @@ from aspil_jax.incremental import regions
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout, fresh_variables
 from aspil_jax.system import runtime
-from aspil_jax.training import schedules
 from aspil_jax.training.batches import DeviceImages
 from aspil_jax.training.loop import Dispatch, StageRun, Task
+from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.stage import Stage
 from aspil_jax.training.state import TrainState
 from benchmarks.workers import xla
@@ -37,8 +37,7 @@ def stages(request: Request) -> Rows:
     for stage in plan.method.first_task + plan.method.later_tasks:
         run, state = _started(plan, stage)
         rows[stage.name] = _time_stage(run, state, request.cold)
-        if stage.auxiliary:
-            gone = schedules.auxiliary_steps(run.steps)
+        if gone := run.companion_steps:
             state = run.trimmed(state._replace(step=jax.device_put(np.int32(gone))), gone)
             rows[f"{stage.name} once a = 0"] = _time_stage(run, state, request.cold)
     return rows
@@ -53,7 +52,8 @@ def _started(plan: Plan, stage: Stage) -> tuple[StageRun, TrainState]:
     task = Task(2, DeviceImages(images, len(images.labels)), old, seen, variables)
     run = StageRun(plan.setup, stage, task, key)
     masks = regions.all_old(variables["params"], channel_layout(network)["params"])
-    return run, run.first_state(variables, masks)
+    before = Outcome(network.architecture, variables, images, 0, old, seen, None, variables)
+    return run, run.first_state(before, masks)
 
 
 def _time_stage(run: StageRun, state: TrainState, cold: bool) -> Figures:

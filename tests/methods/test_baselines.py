@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from tiny import losses_at, random_images, state_after, tiny_config
+from baselines import config_of, forward, logs, loss_of
+from tiny import losses_at, outcome_of, random_images, state_after, tiny_config
 
 import aspil_jax
 from aspil_jax.experiment.plan import make_plan
@@ -20,10 +21,21 @@ from aspil_jax.models.channels import Declaration
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import loop
 from aspil_jax.training.batches import DeviceImages, StreamedImages
-from aspil_jax.training.stage import Outcome
-from aspil_jax.training.terms import Classes, CrossEntropy, Forward
+from aspil_jax.training.outcome import Outcome
+from aspil_jax.training.terms import Classes, CrossEntropy
 
-WITH_MEMORY = ("agem", "er", "e2e", "bic", "lucir", "scr", "split_and_bridge", "wa")
+WITH_MEMORY = (
+    "agem",
+    "er",
+    "e2e",
+    "bic",
+    "lucir",
+    "scr",
+    "split_and_bridge",
+    "wa",
+    "foster",
+    "derpp",
+)
 # About ten points under what each method scores on all classes, and on the old ones. Total
 # forgetting scores 29 and 0. So does agem, whose head never learns to tell the tasks apart.
 FLOORS = {
@@ -32,30 +44,14 @@ FLOORS = {
     "e2e": (84, 85),
     "bic": (81, 85),
     "wa": (81, 82),
+    "foster": (0, 0),
+    "derpp": (0, 0),
+    "abd": (0, 0),
     "lucir": (66, 58),
     "split_and_bridge": (61, 50),
     "lwf": (44, 48),
     "ewc": (42, 36),
 }
-
-
-def forward(logits=None, labels=(), old=2, seen=4, starts=None, **rest):
-    classes = Classes(old, seen, None, starts and jnp.array(starts))
-    empty = {"features": None, "params": None, "layout": None}
-    return Forward(logits=logits, labels=jnp.array(labels), classes=classes, **empty | rest)
-
-
-def logs(*rows):
-    return jnp.log(jnp.array(rows, float))
-
-
-def config_of(method, **overrides):
-    return tiny_config(method=method, model__backbone="two_layers", train__epochs=48, **overrides)
-
-
-def loss_of(method, forward, stage=0):
-    terms = declare_method(config_of(method)).later_tasks[stage].terms
-    return sum(term.weight_for(forward.classes) * term(forward) for term in terms)
 
 
 def test_lwf_classifies_among_the_new_classes_and_distils_the_old():
@@ -99,7 +95,7 @@ def test_er_batches_are_half_exemplars_and_meet_each_image_once_a_pass(streamed)
     numbered = everything._replace(labels=np.arange(20, dtype=np.int32))
     images = StreamedImages(numbered) if streamed else DeviceImages(numbered, 20)
     (batches,) = images.batches(np.uint32(7), 8, 4, [0], exemplars=4)
-    drawn = np.asarray(batches.labels)[0]
+    drawn = np.asarray(batches.rows)[0, ..., 0]
     assert sorted(drawn[:, ::2].ravel()) == list(range(4, 20))
     assert np.sort(drawn[:, 1::2]).tolist() == [[0, 1, 2, 3]] * 4
 
@@ -182,19 +178,6 @@ def test_split_and_bridge_penalises_and_cuts_the_last_levels_crossing_weights():
     assert penalty(given._replace(params=cut)) < 1e-6
 
 
-@pytest.fixture(scope="module")
-def ran(tmp_path_factory):
-    runs = {}
-
-    def run(method):
-        if method not in runs:
-            workdir = tmp_path_factory.mktemp(method)
-            runs[method] = Workdir(workdir), aspil_jax.train(config_of(method), workdir)
-        return runs[method]
-
-    return run
-
-
 @pytest.mark.parametrize("method", FLOORS)
 def test_a_baseline_learns_the_new_classes_and_keeps_the_old_ones(ran, method):
     results, (overall, old) = ran(method)[1], FLOORS[method]
@@ -245,7 +228,7 @@ def second_task(ran, method, place=0, **changes):
     task = loop.Task(2, images, 2, 5, snapshot.variables, None, 50, (2, 3), snapshot.notes)
     stage = dataclasses.replace(plan.method.later_tasks[place], **changes)
     run = loop.StageRun(plan.setup, stage, task, jax.random.PRNGKey(0))
-    return run, run.first_state(snapshot.variables, snapshot.regions)
+    return run, run.first_state(outcome_of(snapshot.variables), snapshot.regions)
 
 
 def exemplars_gradient(own, reference):
@@ -291,14 +274,21 @@ def test_bic_folds_its_correction_into_the_head(ran):
     np.testing.assert_allclose(logits(corrected), expected, atol=1e-4)
 
 
-def test_a_stage_that_is_its_own_teacher_resumes_to_the_same_model(ran, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("method", "task", "stage"),
+    [("e2e", 2, 1), ("foster", 2, 1), ("abd", 3, 0), ("abd", 2, 1), ("derpp", 3, 0)],
+)
+def test_a_stage_with_a_teacher_companion_or_stored_values_resumes_to_the_same_model(
+    ran, tmp_path, monkeypatch, method, task, stage
+):
+    name = declare_method(config_of(method)).later_tasks[stage].name
     healthy = loop.StageRun.run
 
     def interrupted(run, state):
         for done in healthy(run, state):
             if due == [True]:
                 raise KeyboardInterrupt
-            due[:] = [run.stage.own_teacher and done.steps.stop == 2]
+            due[:] = [(run._task.number, run.stage.name, done.steps.stop) == (task, name, 2)]
             yield done
 
     due = []
@@ -308,12 +298,12 @@ def test_a_stage_that_is_its_own_teacher_resumes_to_the_same_model(ran, tmp_path
             "aspil_jax.experiment.supervisor.Supervisor._read_clock", lambda _: (due[0], False)
         )
         with pytest.raises(KeyboardInterrupt):
-            aspil_jax.train(config_of("e2e"), tmp_path)
-    rolling = Workdir(tmp_path).checkpoints.load_rolling(2)
-    assert (rolling.stage, rolling.steps_done) == (1, 2)
-    aspil_jax.train(config_of("e2e"), tmp_path)
+            aspil_jax.train(config_of(method), tmp_path)
+    rolling = Workdir(tmp_path).checkpoints.load_rolling(task)
+    assert (rolling.stage, rolling.steps_done) == (stage, 2)
+    aspil_jax.train(config_of(method), tmp_path)
     chex.assert_trees_all_equal(
-        Workdir(tmp_path).snapshot().variables, ran("e2e")[0].snapshot().variables
+        Workdir(tmp_path).snapshot().variables, ran(method)[0].snapshot().variables
     )
 
 

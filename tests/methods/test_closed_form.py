@@ -9,7 +9,7 @@ import aspil_jax
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.incremental import metrics, ridge
 from aspil_jax.methods import declare_method
-from aspil_jax.training.stage import Outcome
+from aspil_jax.training.outcome import Outcome
 
 
 def drawn(counts, seed=0, noise=1.6):

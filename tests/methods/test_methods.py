@@ -46,7 +46,7 @@ def test_cifar100_declares_the_papers_stages():
 def test_every_method_gets_the_same_backbone_epochs(overrides):
     method = declared("cifar100_cpu.py", **overrides)
     for task in (1, 2):
-        assert sum(s.epochs for s in method.stages(task) if s.scope is not Scope.HEAD) == 28
+        assert sum(s.epochs for s in method.stages(task) if s.trains_backbone) == 28
     is_aspil = overrides.get("method", "aspil") == "aspil"
     assert method.architecture.slm == method.architecture.gbf == is_aspil
 

@@ -45,7 +45,7 @@ def test_streamed_batches_equal_those_gathered_on_the_device_from_any_start():
     chex.assert_trees_all_equal(held, streamed)
     for start, batches in zip(starts, held, strict=True):
         chosen = order(range(start, start + 4), 21, 8)
-        np.testing.assert_array_equal(batches.labels[0], chosen)
+        np.testing.assert_array_equal(batches.rows[0, ..., 0], chosen)
         np.testing.assert_array_equal(batches.images[0], training_set.images[chosen])
 
 

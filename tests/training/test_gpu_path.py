@@ -22,7 +22,7 @@ def snapshot(trained):
 
 def traced_step(run, state):
     step = functools.partial(train_step, run._setup, run.stage)
-    batch = np.zeros((4, 8, 8, 3), np.uint8), np.zeros(4, np.int32)
+    batch = np.zeros((4, 8, 8, 3), np.uint8), np.zeros((4, 2), np.int32)
     trace = jax.make_jaxpr(step, axis_env=[(parallel.AXIS, 1)], return_shape=True)
     return trace(state, *batch, run._inputs)
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from test_losses import logits_of
-from tiny import EVERY_OPTION, output_of, python, tiny_config
+from tiny import EVERY_OPTION, outcome_of, output_of, python, tiny_config
 
 import aspil_jax
 from aspil_jax.experiment.plan import make_plan
@@ -68,7 +68,10 @@ def split_stage(**overrides):
     task = Task(1, DeviceImages(plan.curriculum.new_images(1), 230), 0, 2, None)
     run = StageRun(plan.setup, plan.method.first_task[1], task, jax.random.PRNGKey(0))
     masks = regions.all_old(variables["params"], channel_layout(network)["params"])
-    return [parallel.to_host(done.state) for done in run.run(run.first_state(variables, masks))]
+    return [
+        parallel.to_host(done.state)
+        for done in run.run(run.first_state(outcome_of(variables), masks))
+    ]
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ import optax
 import pytest
 from tiny import (
     losses_at,
+    outcome_of,
     output_of,
     python,
     random_images,
@@ -26,6 +27,7 @@ from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import DeviceImages
 from aspil_jax.training.channel_transforms import fade_channels
+from aspil_jax.training.fused_branch import fused_branch
 from aspil_jax.training.loop import StageRun, Task
 from aspil_jax.training.optimiser import stage_optimiser
 from aspil_jax.training.state import StageInputs
@@ -43,14 +45,14 @@ def test_rate_is_divided_by_five_at_epochs_48_62_and_80():
 def test_the_other_fusion_schedules_of_appendix_a(fusion, weights):
     got = [schedules.fusion_weight(step, 100, fusion) for step in (0, 50, 100)]
     assert got == pytest.approx(weights, abs=1e-5)
-    assert schedules.auxiliary_steps(100, fusion) == 100
+    assert fused_branch(fusion).leaves_at_percent == 100
 
 
 def test_fusion_weight_falls_to_zero_just_as_the_auxiliary_branch_goes():
     weights = [schedules.fusion_weight(step, 100) for step in (0, 40, 80, 99)]
     assert weights == pytest.approx([0.5, 0.25, 0, 0])
     for steps in range(1, 30):
-        gone = schedules.auxiliary_steps(steps)
+        gone = schedules.first_step_from(fused_branch("linear").leaves_at_percent, steps)
         assert schedules.fusion_weight(gone - 1, steps) > 0 == schedules.fusion_weight(gone, steps)
 
 
@@ -149,7 +151,7 @@ def test_a_plain_cut_ranks_at_the_last_step_and_fades_nothing():
     layout = channel_layout(network)["params"]
     task = Task(1, DeviceImages(plan.curriculum.new_images(1), 120), 0, 2, None)
     run = StageRun(plan.setup, plan.method.first_task[1], task, jax.random.PRNGKey(0))
-    start = run.first_state(variables, regions.all_old(variables["params"], layout))
+    start = run.first_state(outcome_of(variables), regions.all_old(variables["params"], layout))
     before, end = (state_after(run, start, steps) for steps in (run.steps - 1, run.steps))
     assert all(old.all() for old in before.regions.values())
     assert np.concatenate(list(end.regions.values())).mean() == pytest.approx(0.8, abs=0.01)
@@ -160,7 +162,7 @@ ON_FOUR_DEVICES = """
 import pickle, sys
 import jax, aspil_jax
 from aspil_jax.storage.workdir import Workdir
-from tiny import losses_at, random_images, second_task_stage, state_after
+from tiny import outcome_of, losses_at, random_images, second_task_stage, state_after
 
 workdir, out = sys.argv[1:]
 assert jax.local_device_count() == 4

@@ -1,0 +1,123 @@
+"""FOSTER (Wang et al., 2022): a copy boosts the old network, and the pair is distilled into one."""
+
+import dataclasses
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from ml_collections import ConfigDict
+
+from aspil_jax.config.field_kinds import share
+from aspil_jax.methods.entry import RATE, with_fields
+from aspil_jax.methods.method import Method, epoch_budget, no_decay, one_stage, share_of_budget
+from aspil_jax.models.channels import Tree
+from aspil_jax.models.layers import Mode
+from aspil_jax.training import losses
+from aspil_jax.training.companion import Companion, RunNetwork, Teacher
+from aspil_jax.training.outcome import Outcome
+from aspil_jax.training.stage import Stage
+from aspil_jax.training.terms import Classes, CrossEntropy, Distillation, Forward, Term
+
+_TEMPERATURE = 2.0
+_COMPRESSION_BETA = 0.97
+_BOOSTING_BETAS = (0.94, 0.985)
+
+
+def class_weights(classes: Classes, beta: jax.Array | float) -> jax.Array:
+    """Returns (1 - β) / (1 - βⁿ) for each class of n images, rescaled to mean 1 over those seen."""
+    weights = (1 - beta) / (1 - beta ** jnp.maximum(classes.counts, 1))
+    return weights / weights.mean(where=losses.between(weights, 0, classes.seen))
+
+
+def boosting_beta(classes: Classes) -> jax.Array:
+    """Returns 0.985 - 1/n for n exemplars a class, which gives the source's list for ten tasks."""
+    exemplars = classes.counts.mean(where=losses.between(classes.counts, 0, classes.old))
+    least, most = _BOOSTING_BETAS
+    return jnp.maximum(most - 1 / jnp.maximum(exemplars, 1), least)
+
+
+class JointHead(nn.Module):
+    """One linear head over the old network's features and the copy's."""
+
+    @nn.compact
+    def __call__(self, forward: Forward, mode: Mode) -> jax.Array:
+        both = jnp.concatenate([forward.teacher_features, forward.features], 1)
+        return nn.Dense(forward.logits.shape[1], name="head")(both)
+
+
+def with_old_block(before: Outcome, fresh: Tree) -> Tree:
+    """Starts the joint head as the old head, on the old features and classes."""
+    old, old_head = before.old_classes, before.teacher["params"]["head"]
+    head = jax.tree.map(np.array, fresh["params"]["head"])
+    head["kernel"][: len(old_head["kernel"]), :old] = old_head["kernel"][:, :old]
+    head["bias"][:old] = old_head["bias"][:old]
+    return {"params": {"head": head}}
+
+
+@dataclasses.dataclass(frozen=True)
+class AlignedCrossEntropy(CrossEntropy):
+    """The joint head's cross-entropy, with each logit divided by its class's weight."""
+
+    name = "joint_cross_entropy"
+
+    def __call__(self, forward: Forward) -> jax.Array:
+        weights = class_weights(forward.classes, boosting_beta(forward.classes))
+        return super().__call__(forward._replace(logits=forward.companion / weights))
+
+
+@dataclasses.dataclass(frozen=True)
+class JointDistillation(Distillation):
+    def __call__(self, forward: Forward) -> jax.Array:
+        return super().__call__(forward._replace(logits=forward.companion))
+
+
+def pair_variables(boosted: Outcome) -> Tree:
+    return {"old": boosted.teacher, "new": boosted.variables, **boosted.companion["params"]}
+
+
+def pair_outputs(pair: Tree, images: jax.Array, network: RunNetwork) -> tuple[jax.Array, jax.Array]:
+    both = jnp.concatenate([network(pair[name], images).features for name in ("old", "new")], 1)
+    return both, both @ pair["head"]["kernel"] + pair["head"]["bias"]
+
+
+def old_network(boosted: Outcome) -> Tree:
+    return boosted.teacher
+
+
+@dataclasses.dataclass(frozen=True)
+class BalancedDistillation(Term):
+    """Distillation over all seen classes, with the targets tilted towards the small ones."""
+
+    name = "distillation"
+    reads_teacher = True
+
+    def __call__(self, forward: Forward) -> jax.Array:
+        student, teacher = (
+            losses.keep_classes(logits / _TEMPERATURE, 0, forward.classes.seen)
+            for logits in (forward.logits, forward.teacher_logits)
+        )
+        weights = class_weights(forward.classes, _COMPRESSION_BETA)
+        targets = jax.nn.softmax(teacher + jnp.log(weights))
+        return optax.softmax_cross_entropy(student, targets).mean()
+
+
+@with_fields(RATE | {"boost_share": share(170 / 300)}, is_added=True)
+def foster(config: ConfigDict) -> Method:
+    rate, epochs = config.foster.rate, share_of_budget(config, config.foster.boost_share)
+    # The copy's own head is the source's auxiliary one.
+    terms = (AlignedCrossEntropy(), CrossEntropy(), JointDistillation(temperature=_TEMPERATURE))
+    stages = (
+        Stage("boost", epochs, rate, terms, companion=Companion(JointHead(), start=with_old_block)),
+        Stage(
+            "compress",
+            max(1, epoch_budget(config) - epochs),
+            rate,
+            (BalancedDistillation(),),
+            decay_times=no_decay,
+            start=old_network,
+            teacher=Teacher(pair_variables, pair_outputs),
+        ),
+    )
+    return dataclasses.replace(one_stage(config, rate, "linear"), later_tasks=stages)

@@ -1,0 +1,34 @@
+"""What a stage leaves, as the hooks of a method see it."""
+
+import dataclasses
+
+import numpy as np
+
+from aspil_jax.data.images import LabelledImages
+from aspil_jax.models.channels import Tree
+from aspil_jax.models.network import Architecture
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """A network as a stage left it, with its task's data. All of it is on the host."""
+
+    architecture: Architecture
+    variables: Tree
+    training_set: LabelledImages  # the exemplars, and then the new images
+    exemplars: int
+    old_classes: int
+    seen_classes: int
+    notes: Tree  # what `Method.take_notes` returned after the previous task
+    teacher: Tree = None  # the variables at the task's start; None in the first task
+    companion: Tree = None  # the variables of the stage's companion, if it stayed to the end
+    exemplar_values: np.ndarray | None = None  # the exemplars' rows from `Method.exemplar_values`
+
+
+@dataclasses.dataclass(frozen=True)
+class Solution:
+    """Variables that were found in closed form, with a leave-one-out test of them."""
+
+    variables: Tree
+    left_out_logits: np.ndarray  # [images, seen classes], each from a fit without that image
+    left_out: LabelledImages  # those images' features

@@ -1,0 +1,27 @@
+"""What the baselines' tests share: hand-made forward passes, and a small config."""
+
+import jax.numpy as jnp
+from tiny import tiny_config
+
+from aspil_jax.methods import declare_method
+from aspil_jax.training.terms import Classes, Forward
+
+
+def forward(logits=None, labels=(), old=2, seen=4, starts=None, counts=None, **rest):
+    classes = Classes(old, seen, counts and jnp.array(counts, float), starts and jnp.array(starts))
+    empty = {"features": None, "params": None, "layout": None}
+    return Forward(logits=logits, labels=jnp.array(labels), classes=classes, **empty | rest)
+
+
+def logs(*rows):
+    return jnp.log(jnp.array(rows, float))
+
+
+def config_of(method, **overrides):
+    small = {"model__backbone": "two_layers", "train__epochs": 48, "abd__generator_width": 16}
+    return tiny_config(method=method, **small | overrides)
+
+
+def loss_of(method, forward, stage=0):
+    terms = declare_method(config_of(method)).later_tasks[stage].terms
+    return sum(term.weight_for(forward.classes) * term(forward) for term in terms)
