@@ -14,7 +14,7 @@ from aspil_jax import recipes
 
 def get_config() -> ConfigDict:
     config = aspil_jax.default_config()
-    config.train.recipe, config.train.recipe_revision = "cifar100_cpu", 2
+    config.train.recipe, config.train.recipe_revision = "cifar100_cpu", 3
     config.data.name = "cifar100"
     config.data.task_sizes = (5,) * 5
     config.data.augment = "autoaugment"
@@ -25,6 +25,8 @@ def get_config() -> ConfigDict:
     config.model.stem = "strided"
     config.train.epochs = 28
     config.train.weight_decay = 2e-3
+    for method in ("wa", "bic", "split_and_bridge"):
+        config[method].later_decay = 2e-4  # PyCIL's for WA; ours outweighs their shrinking CE
 
     recipes.use_muon_recipe(config)
     config.aspil.rate = 0.1  # as every baseline has

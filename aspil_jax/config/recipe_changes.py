@@ -51,6 +51,7 @@ RECIPE_CHANGES: dict[str, dict[int, Changes]] = {
             **{f"{method}.head": ("l2", "linear") for method in _HEADLESS_BASELINES},
         },
         2: _FROM_A_FIXED_GAMMA,
+        3: {f"{method}.later_decay": (-1.0, 2e-4) for method in ("wa", "bic", "split_and_bridge")},
     },
     "cifar100_cpu_sgd": {2: _FROM_A_FIXED_GAMMA},
     "folder": {1: {**_MUON, "data.augment": ("photo", "autoaugment")}, 2: _FROM_A_FIXED_GAMMA},

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from aspil_jax.config.field_kinds import positive, whole
 from aspil_jax.methods.dreaming import Content, Diversity, Generator, Smoothness, StatisticsMatching
 from aspil_jax.methods.entry import RATE, with_fields
-from aspil_jax.methods.method import Method, epoch_budget, no_decay, one_stage
+from aspil_jax.methods.method import Method, epoch_budget, one_stage
 from aspil_jax.models.channels import Tree
 from aspil_jax.training import losses
 from aspil_jax.training.companion import Companion
@@ -82,7 +82,7 @@ def abd(config: ConfigDict) -> Method:
         _INVERSION,
         scope=Scope.COMPANION,
         optimiser="adamw",
-        decay_times=no_decay,
+        weight_decay=0.0,
         companion=Companion(learning, feeds=True, start=_from_the_last_task),
     )
     terms = (

@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax.data.images import places_in_class
 from aspil_jax.inference.embedder import Embedder
-from aspil_jax.methods.entry import RATE, with_fields
+from aspil_jax.methods.entry import RATE_AND_LATER_DECAY, later_decay, with_fields
 from aspil_jax.methods.method import SHARED_BY_CLASS_COUNT, Method, one_stage
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.variables import with_head
@@ -59,7 +59,14 @@ def corrected(outcome: Outcome) -> Tree:
     return with_head(outcome.variables, kernel=kernel, bias=bias)
 
 
-@with_fields(RATE)
+@with_fields(RATE_AND_LATER_DECAY)
 def bic(config: ConfigDict) -> Method:
-    rate, terms = config.bic.rate, SHARED_BY_CLASS_COUNT
-    return one_stage(config, rate, "linear", terms, subset=for_training, conclude=corrected)
+    return one_stage(
+        config,
+        config.bic.rate,
+        "linear",
+        SHARED_BY_CLASS_COUNT,
+        weight_decay=later_decay(config.bic),
+        subset=for_training,
+        conclude=corrected,
+    )

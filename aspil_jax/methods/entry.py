@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
-from aspil_jax.config.field_kinds import Field, added, positive, text
+from aspil_jax.config.field_kinds import Field, added, number, positive, text
 from aspil_jax.config.fields import MethodSection
 from aspil_jax.methods.method import Method
 
@@ -13,6 +13,17 @@ Declare = Callable[[ConfigDict], Method]
 
 RATE = {"rate": positive(0.1)}  # for a baseline whose source fixes its head
 RATE_AND_HEAD = RATE | {"head": text("linear")}
+# For a loss whose cross-entropy weighs less with every task, until a strong decay outweighs it.
+RATE_AND_LATER_DECAY = RATE | {
+    "later_decay": added(
+        number(-1.0, "of 0 or more, or -1 for train.weight_decay", lambda d: d >= 0 or d == -1)
+    )
+}
+
+
+def later_decay(own: ConfigDict) -> float | None:
+    """Returns the `weight_decay` of the later tasks' stages, from a method's own fields."""
+    return None if own.later_decay < 0 else own.later_decay
 
 
 class MethodEntry(NamedTuple):

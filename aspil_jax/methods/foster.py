@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax.config.field_kinds import share
 from aspil_jax.methods.entry import RATE, with_fields
-from aspil_jax.methods.method import Method, epoch_budget, no_decay, one_stage, share_of_budget
+from aspil_jax.methods.method import Method, epoch_budget, one_stage, share_of_budget
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.layers import Mode
 from aspil_jax.training import losses
@@ -115,7 +115,7 @@ def foster(config: ConfigDict) -> Method:
             max(1, epoch_budget(config) - epochs),
             rate,
             (BalancedDistillation(),),
-            decay_times=no_decay,
+            weight_decay=0.0,
             start=old_network,
             teacher=Teacher(pair_variables, pair_outputs),
         ),

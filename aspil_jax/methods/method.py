@@ -4,8 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -16,7 +14,7 @@ from aspil_jax.models.head import HEADS
 from aspil_jax.models.network import Architecture
 from aspil_jax.training.outcome import Outcome, Solution
 from aspil_jax.training.stage import Stage
-from aspil_jax.training.terms import Classes, CrossEntropy, Distillation, Term, new_share, old_share
+from aspil_jax.training.terms import CrossEntropy, Distillation, Term, new_share, old_share
 
 # (1 - λ) CE + λ KD, where λ is the old classes' share of all.
 SHARED_BY_CLASS_COUNT = (CrossEntropy(times=new_share), Distillation(times=old_share))
@@ -108,11 +106,6 @@ def share_of_budget(config: ConfigDict, share: float) -> int:
     """Returns `share` of the epoch budget: at least one epoch and, if possible, not all of them."""
     budget = epoch_budget(config)
     return max(1, min(round(budget * share), budget - 1))
-
-
-def no_decay(classes: Classes) -> jax.Array:
-    """A stage's `decay_times` that turns weight decay off."""
-    return jnp.zeros(())
 
 
 def one_stage(

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
-from aspil_jax.methods.entry import RATE, with_fields
+from aspil_jax.methods.entry import RATE_AND_LATER_DECAY, later_decay, with_fields
 from aspil_jax.methods.method import (
     SHARED_BY_CLASS_COUNT,
     Method,
@@ -76,7 +76,7 @@ def disconnected(params: Tree, layout: Tree, classes: Classes) -> Tree:
     return jax.tree.map(cut, params, layout)
 
 
-@with_fields(RATE)
+@with_fields(RATE_AND_LATER_DECAY)
 def split_and_bridge(config: ConfigDict) -> Method:
     rate, third = config.split_and_bridge.rate, share_of_budget(config, 1 / 3)
     apart = (Distillation(), CrossEntropy(new_classes_only=True))
@@ -88,6 +88,7 @@ def split_and_bridge(config: ConfigDict) -> Method:
             max(1, epoch_budget(config) - 2 * third),
             rate,
             SHARED_BY_CLASS_COUNT,
+            weight_decay=later_decay(config.split_and_bridge),
             own_teacher=True,
             conclude=aligned,
         ),

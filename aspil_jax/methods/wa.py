@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.methods.entry import RATE, with_fields
+from aspil_jax.methods.entry import RATE_AND_LATER_DECAY, later_decay, with_fields
 from aspil_jax.methods.method import SHARED_BY_CLASS_COUNT, Method, one_stage
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.variables import with_head
@@ -37,8 +37,15 @@ def with_positive_first_head(method: Method) -> Method:
     return dataclasses.replace(method, first_task=first)
 
 
-@with_fields(RATE)
+@with_fields(RATE_AND_LATER_DECAY)
 def wa(config: ConfigDict) -> Method:
-    rate, terms = config.wa.rate, SHARED_BY_CLASS_COUNT
-    method = one_stage(config, rate, "bias_free", terms, constrain=positive_head, conclude=aligned)
+    method = one_stage(
+        config,
+        config.wa.rate,
+        "bias_free",
+        SHARED_BY_CLASS_COUNT,
+        weight_decay=later_decay(config.wa),
+        constrain=positive_head,
+        conclude=aligned,
+    )
     return with_positive_first_head(method)

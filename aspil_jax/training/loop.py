@@ -78,6 +78,8 @@ class StageRun:
 
     def __init__(self, setup: Setup, stage: Stage, task: Task, key: jax.Array) -> None:
         setup = dataclasses.replace(setup, optimiser=stage.optimiser or setup.optimiser)
+        if stage.weight_decay is not None:
+            setup = dataclasses.replace(setup, weight_decay=stage.weight_decay)
         self._setup, self.stage, self._task = setup, stage, task
         self._start_key, order_key, augment_key = jax.random.split(key, 3)
         self._order_seed = np.asarray(jax.random.key_data(order_key))[0]
@@ -141,9 +143,7 @@ class StageRun:
             variables = companion.start(before, variables)
         if not companion.learns:
             return Branch(variables, ())
-        return _with_zero_momentum(
-            variables, lambda: unmasked_optimiser(setup, stage, inputs, state.step)
-        )
+        return _with_zero_momentum(variables, lambda: unmasked_optimiser(setup, inputs, state.step))
 
     def trimmed(self, state: TrainState, steps_done: int) -> TrainState:
         """Returns `state`, without the companion if that has left."""

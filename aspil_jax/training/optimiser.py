@@ -1,8 +1,6 @@
 """Each stage's optimiser: SGD, Muon or AdamW, composed with the masks that the stage asks for."""
 
-import dataclasses
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -60,11 +58,8 @@ def adamw(setup: Setup, inputs: StageInputs, step: jax.Array) -> optax.GradientT
 
 
 def unmasked_optimiser(
-    setup: Setup, stage: Stage, inputs: StageInputs, step: jax.Array
+    setup: Setup, inputs: StageInputs, step: jax.Array
 ) -> optax.GradientTransformation:
-    if stage.decay_times:
-        decay: Any = setup.weight_decay * stage.decay_times(inputs.classes)  # it may be traced
-        setup = dataclasses.replace(setup, weight_decay=decay)
     return {"sgd": sgd, "muon": muon, "adamw": adamw}[setup.optimiser](setup, inputs, step)
 
 
@@ -77,7 +72,7 @@ def stage_optimiser(
     """
     layout = channel_layout(Network(setup.architecture))["params"]
     in_head, frozen = leaves_where(is_in_head, layout), leaves_where(stage.freezes, layout)
-    chain = [unmasked_optimiser(setup, stage, inputs, step)]
+    chain = [unmasked_optimiser(setup, inputs, step)]
     if stage.trains and stage.trains_backbone:
         chain = [optax.selective_transform(*chain, freeze_mask=frozen)]
     if stage.split:

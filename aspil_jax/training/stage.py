@@ -4,7 +4,6 @@ import dataclasses
 import enum
 from collections.abc import Callable
 
-import jax
 import numpy as np
 
 from aspil_jax.config.fields import OPTIMISERS
@@ -75,7 +74,7 @@ class Stage:
     # Takes a parameter's path, as ("head", "kernel"); returns True if the stage may change it.
     trains: Callable[[Path], bool] | None = None
     optimiser: str | None = None  # in place of `train.optimiser`
-    decay_times: Callable[[Classes], jax.Array] | None = None  # multiplies `train.weight_decay`
+    weight_decay: float | None = None  # in place of `train.weight_decay`
     start: Callable[[Outcome], Tree] | None = None  # returns the stage's first variables
     companion: Companion | None = None
     teacher: Teacher | None = None

@@ -70,7 +70,7 @@ def train_step(
     main = _updated(state.main, optimiser, gradients[0], statistics[0])
     companion = state.auxiliary
     if companion and gradients[1] is not None:
-        optimiser = unmasked_optimiser(setup, stage, inputs, state.step)
+        optimiser = unmasked_optimiser(setup, inputs, state.step)
         companion = _updated(companion, optimiser, gradients[1], statistics[1])
     layout = parameter_layout(setup)
     if stage.constrain:
