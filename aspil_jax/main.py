@@ -13,12 +13,13 @@ from aspil_jax.system import interrupts
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status. docs/usage.md lists the statuses."""
     words = list(sys.argv[1:] if argv is None else argv)
-    command = COMMANDS[words.pop(0) if words and words[0] in COMMANDS else "train"]
+    name = words.pop(0) if words and words[0] in COMMANDS else "train"
     if argv is None:  # the process is ours, and not a caller's
-        interrupts.exit_on_ctrl_c(command.when_interrupted)
+        interrupts.exit_on_ctrl_c(COMMANDS[name].when_interrupted)
+        interrupts.sigterm.may_wait = COMMANDS[name].saves_on_sigterm
     from aspil_jax.cli.statuses import status_of
 
-    return status_of(command, words)
+    return status_of(name, words)
 
 
 if __name__ == "__main__":

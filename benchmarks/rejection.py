@@ -10,7 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 from aspil_jax.data.decoding import Decoder
 from aspil_jax.data.labelled import labelled
-from aspil_jax.inference.predictor import DEFAULT_REJECTED_SHARE, Predictor
+from aspil_jax.inference import DEFAULT_REJECTED_SHARE
+from aspil_jax.inference.predictor import Predictor
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system import runtime
 

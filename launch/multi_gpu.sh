@@ -12,6 +12,6 @@ source "$(dirname "$0")/common.sh"
 
 case ${1:-} in -h | --help) show_help ;; esac
 gpus=$(count_gpus)
-[ "$gpus" -gt 0 ] || refuse "JAX sees no GPU; pip install -e '.[cuda]' adds NVIDIA's"
+[ "$gpus" -gt 0 ] || refuse "JAX sees no GPU; pip install -e '.[cuda13]' or '.[cuda]' adds NVIDIA's"
 echo "Training on $gpus GPU(s) of this machine." >&2
 exec "$python" -m aspil_jax.main --config="$root/configs/cifar100.py" "$@"

@@ -68,3 +68,11 @@ def archive(folder, parent):
     with tarfile.open(parent / f"{folder.name}.tar.gz", "w:gz") as file:
         file.add(folder, folder.name)
     return parent / f"{folder.name}.tar.gz"
+
+
+def assert_is_the_fake(dataset):
+    assert dataset.class_names == FAKE.class_names
+    for got, expected in zip(
+        [*dataset.train, *dataset.test], [*FAKE.train, *FAKE.test], strict=True
+    ):
+        np.testing.assert_array_equal(got, expected, strict=True)

@@ -59,7 +59,7 @@ with open("calls", "a") as calls:
     gpu = os.getenv("CUDA_VISIBLE_DEVICES")
     call = {"module": sys.argv[2], "gpu": gpu, "words": sys.argv[3:5], **flags}
     print(json.dumps(call), file=calls)
-if "--config.seed" in flags:
+if "--config.seed" in flags and not os.getenv("SLURM_JOB_ID"):
     while len(open("calls").readlines()) < 2:  # until the other GPU is busy too
         time.sleep(0.01)
     results = dict.fromkeys(["average_accuracy", "final_accuracy"], int(flags["--config.seed"]))
@@ -69,14 +69,27 @@ if "--config.seed" in flags:
 program = "sweep" if sys.argv[3] == "sweep" else sys.argv[2][:5]
 sys.exit(int(os.getenv(f"STATUS_OF_{program}", 0)))
 """
+SCONTROL = """#!/bin/sh
+if [ "$1" = show ]; then echo "$3" | tr , '\\n'; else echo "scontrol $*"; fi
+"""
+SRUN = """#!/bin/sh
+echo "srun $2"; shift 2
+for i in $(seq 0 $((SLURM_NTASKS - 1))); do SLURM_PROCID=$i "$@" || exit; done
+"""
+JOB = {
+    "SLURM_JOB_NODELIST": "node-a",
+    "SLURM_NTASKS": "1",
+    "SLURM_JOB_ID": "123456",
+    "SLURM_CPUS_PER_TASK": "6",
+}
 
 
 def launch(folder, script, *arguments, **environment):
     """Runs a script with fake Python and Slurm, and returns its result and the runs it began."""
     programs = {
         "python": f"#!{sys.executable}{FAKE_PYTHON}",
-        "scontrol": "#!/bin/sh\necho node-a; echo node-b",
-        "srun": '#!/bin/sh\nshift; for i in 0 1; do SLURM_NTASKS=2 SLURM_PROCID=$i "$@"; done',
+        "scontrol": SCONTROL,
+        "srun": SRUN,
     }
     for name, text in programs.items():
         (folder / name).write_text(text)
@@ -150,13 +163,29 @@ def test_seeds_share_out_the_gpus_and_are_summed_up(tmp_path):
 
 
 def test_slurm_starts_one_numbered_process_on_each_node(tmp_path):
-    job = {"SLURM_JOB_NODELIST": "node-[a-b]", "SLURM_JOB_ID": "123456"}
+    job = JOB | {"SLURM_JOB_NODELIST": "node-a,node-b", "SLURM_NTASKS": "2"}
     result, calls = launch(tmp_path, "slurm.sbatch", "--workdir=a $b", **job)
     assert result.returncode == 0, result.stderr
     named = ["--coordinator", "--processes", "--process_id", "--workdir"]
     assert [[call[name] for name in named] for call in calls] == [
         ["node-a:23456", "2", index, "a $b"] for index in "01"
     ]
+
+
+@pytest.mark.parametrize("status", [0, 1, 3])
+def test_slurm_passes_on_its_cpus_and_requeues_only_a_job_that_ran_out_of_time(tmp_path, status):
+    result, (call,) = launch(tmp_path, "slurm.sbatch", STATUS_OF_aspil=str(status), **JOB)
+    assert (result.returncode, "--coordinator" in call) == (status, False)
+    requeued = ["scontrol requeue 123456"] * (status == 3)
+    assert result.stdout.splitlines() == ["srun --cpus-per-task=6", *requeued]
+
+
+@pytest.mark.parametrize("workdir", [["--workdir=a:b c"], ["--workdir", "a:b c"]])
+def test_each_job_of_a_slurm_array_trains_its_own_seed(tmp_path, workdir):
+    array = {"SLURM_ARRAY_JOB_ID": "77", "SLURM_ARRAY_TASK_ID": "2", "STATUS_OF_aspil": "3"}
+    result, (call,) = launch(tmp_path, "slurm.sbatch", *workdir, "--config=c.py", **JOB | array)
+    assert (call["--config.seed"], call["--workdir"]) == ("2", "a:b c/seed-2")
+    assert "scontrol requeue 77_2" in result.stdout
 
 
 def test_multi_gpu_refuses_to_train_on_a_cpu(tmp_path):

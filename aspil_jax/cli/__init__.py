@@ -1,4 +1,4 @@
-"""The commands, by name. Each one reads its flags and makes one call into the package."""
+"""The commands, by name. Each takes its flags from `flags.py`, and calls into the package."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ class Command(NamedTuple):
     summary: str
     function: str = "run"
     resumes: bool = False
+    saves_on_sigterm: bool = False
 
     @property
     def when_interrupted(self) -> str:
@@ -19,7 +20,12 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "train": Command("train", "trains all tasks of a config; this is the default", resumes=True),
+    "train": Command(
+        "train",
+        "trains all tasks of a config; this is the default",
+        resumes=True,
+        saves_on_sigterm=True,
+    ),
     "learn": Command("learn", "teaches a model, new or saved, your labelled images", resumes=True),
     "predict": Command("predict", "names the class of each image"),
     "eval": Command("evaluate", "scores a saved model, and shows its mistakes"),
@@ -32,5 +38,10 @@ COMMANDS = {
     "prune": Command("history", "deletes old and undone snapshots", "prune"),
     "export": Command("export", "writes a model as one file, for ONNX or JAX"),
     "report": Command("report", "writes a page of tables and figures for one run or many"),
-    "sweep": Command("sweep", "compares methods, or runs one of the paper's tables", resumes=True),
+    "sweep": Command(
+        "sweep",
+        "compares methods, or runs one of the paper's tables",
+        resumes=True,
+        saves_on_sigterm=True,
+    ),
 }

@@ -8,9 +8,8 @@ from typing import NoReturn
 
 from aspil_jax.cli import COMMANDS
 from aspil_jax.config.fields import FIELDS
-from aspil_jax.config.files import run_plugin
 from aspil_jax.errors import InputError
-from aspil_jax.inference.predictor import DEFAULT_REJECTED_SHARE
+from aspil_jax.inference import DEFAULT_REJECTED_SHARE
 
 _OVERRIDE = "--config."
 _REJECT = "--reject"
@@ -48,6 +47,9 @@ class Parser(argparse.ArgumentParser):
     def add_task(self) -> None:
         self.add_argument("--task", metavar="N", type=int, help="default: the last finished task")
 
+    def add_format(self, *others: str) -> None:
+        self.add_argument("--format", choices=("table", *others, "json"), default="table")
+
     def add_time_limit(self) -> None:
         self.add_argument(
             "--time_limit",
@@ -75,16 +77,16 @@ class Parser(argparse.ArgumentParser):
 
     def parse_without_overrides(self, argv: Sequence[str], but: str = "") -> argparse.Namespace:
         """Returns the flags of a command that may override only `data.dir` and the field `but`."""
-        flags, overrides = self.parse(argv)
+        flags = self.parse(argv)
         allowed = ["data.dir", *filter(None, [but])]  # scripts pass data.dir to every command
-        if fixed := sorted(overrides.keys() - allowed):
+        if fixed := sorted(flags.overrides.keys() - allowed):
             names = " and ".join(allowed)
             self.error(f"This command uses the run's own {fixed[0]}; only {names} may be set")
-        flags.data_dir, flags.overrides = overrides.pop("data.dir", None), overrides
+        flags.data_dir = flags.overrides.pop("data.dir", None)
         return flags
 
-    def parse(self, argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, str]]:
-        """Returns the flags and the config overrides, and runs any plugin files.
+    def parse(self, argv: Sequence[str]) -> argparse.Namespace:
+        """Returns the flags, with the config's `overrides` and a function to `refuse` them.
 
         Each `--config.a.b=V` or `--config.a.b V` becomes an override: text, by field name.
         """
@@ -109,13 +111,12 @@ class Parser(argparse.ArgumentParser):
             self.error("Give the model's folder, as in --workdir=runs/quickstart")
         if not getattr(flags, "time_limit", 0) >= 0:
             self.error("--time_limit must be 0 or more")
-        for file in flags.plugin:
-            run_plugin(file)
-        return flags, overrides
+        flags.overrides, flags.refuse = overrides, self.error
+        return flags
 
     def _refuse(self, word: str, known: list[str]) -> NoReturn:
         name = word.partition("=")[0]
-        if name.lstrip("-") in FIELDS:
+        if name.lstrip("-") in FIELDS or "." in name.partition("--")[2]:
             close = [_OVERRIDE + name.lstrip("-")]
         else:
             close = difflib.get_close_matches(name, [*known, *COMMANDS], n=1)

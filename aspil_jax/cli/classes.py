@@ -1,20 +1,14 @@
-"""Lists the classes that a model knows, with the task that brought each, and its images."""
+"""The command `aspil classes`."""
 
 import json
-from collections.abc import Sequence
+from argparse import Namespace
 
-from aspil_jax.cli.arguments import Parser
 from aspil_jax.incremental.class_table import ClassTable
 from aspil_jax.report.text import classes_table
 from aspil_jax.storage.workdir import Workdir
 
 
-def run(argv: Sequence[str]) -> None:
-    parser = Parser("aspil classes", __doc__)
-    parser.add_workdir()
-    parser.add_task()
-    parser.add_argument("--format", choices=("table", "json"), default="table")
-    flags = parser.parse_without_overrides(argv)
+def run(flags: Namespace) -> None:
     snapshot = Workdir(flags.workdir).snapshot(flags.task)
     rows = zip(*ClassTable.of(snapshot.results), snapshot.given_counts.tolist(), strict=True)
     classes = [{"name": name, "task": task, "images": images} for name, task, images in rows]

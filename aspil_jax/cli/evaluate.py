@@ -1,13 +1,9 @@
-"""Loads the snapshot of one task and scores it on a folder, or on the run's own test images.
-
-If a run's data set has moved since training, add --config.data.dir=DIR.
-"""
+"""The command `aspil eval`."""
 
 import json
-from collections.abc import Sequence
+from argparse import Namespace
 from pathlib import Path
 
-from aspil_jax.cli.arguments import Parser
 from aspil_jax.config.values import default_config, with_overrides
 from aspil_jax.experiment.own_evaluation import evaluation_on_own_images
 from aspil_jax.experiment.solving import without_themselves
@@ -20,22 +16,8 @@ from aspil_jax.system import runtime
 from aspil_jax.system.terminal import note, plural
 
 
-def run(argv: Sequence[str]) -> None:
-    parser = Parser("aspil eval", __doc__)
-    parser.add_workdir()
-    parser.add_task()
-    parser.add_argument("--data", metavar="DIR", help="a folder of class folders, or a CSV file")
-    parser.add_argument("--format", choices=("table", "json"), default="table")
-    parser.add_argument(
-        "--mistakes", metavar="FILE.html", help="also writes a page of the wrongly named images"
-    )
-    parser.add_skip_unreadable()
-    flags = parser.parse_without_overrides(argv, but="data.layout")
+def run(flags: Namespace) -> None:
     layout = with_overrides(default_config(), flags.overrides).data.layout
-    if flags.data == "":
-        parser.error("--data needs a folder")
-    if flags.mistakes is not None and not (flags.mistakes and flags.data):
-        parser.error("--mistakes needs a file and --data, as in --data=photos --mistakes=page.html")
     if page := flags.mistakes and Path(flags.mistakes).expanduser():
         mistakes.require_writable(page)
     runtime.tune_process()

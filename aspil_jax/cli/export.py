@@ -1,14 +1,10 @@
-"""Writes the model, without its free channels, as one file.
+"""The command `aspil export`."""
 
-A name that ends in .onnx gives ONNX, for onnxruntime. Any other gives a file that needs only jax.
-"""
-
-from collections.abc import Sequence
+from argparse import Namespace
 from pathlib import Path
 
 import jax
 
-from aspil_jax.cli.arguments import Parser
 from aspil_jax.inference import exports
 from aspil_jax.inference.predictor import Predictor
 from aspil_jax.models.variables import parameters_without_head
@@ -17,15 +13,7 @@ from aspil_jax.system import runtime
 from aspil_jax.system.terminal import plural, printable
 
 
-def run(argv: Sequence[str]) -> None:
-    parser = Parser("aspil export", __doc__)
-    parser.add_workdir()
-    parser.add_task()
-    parser.add_argument("--out", metavar="FILE", help="the file to write")
-    parser.add_reject("the share of taught images that its output `unknown` may flag")
-    flags = parser.parse_without_overrides(argv)
-    if not flags.out:
-        parser.error("Give the file to write, as in --out=model.onnx")
+def run(flags: Namespace) -> None:
     runtime.tune_process()
     snapshot, file = Workdir(flags.workdir).snapshot(flags.task), Path(flags.out).expanduser()
     written = exports.write(Predictor(snapshot), file, flags.reject)

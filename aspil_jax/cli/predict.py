@@ -1,13 +1,13 @@
-"""Names the class of each image file, or of each image under a folder."""
+"""The command `aspil predict`."""
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from aspil_jax.cli.arguments import Parser
 from aspil_jax.data.decoding import Decoder
 from aspil_jax.data.folders import images_under
 from aspil_jax.errors import InputError
@@ -18,23 +18,8 @@ from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system import runtime
 
 
-def run(argv: Sequence[str]) -> None:
-    parser = Parser("aspil predict", __doc__)
-    parser.add_names("paths", "PATH", "an image, or a folder")
-    parser.add_workdir()
-    parser.add_task()
-    parser.add_argument("--top_k", metavar="K", type=int, default=1, help="classes for each image")
-    parser.add_argument("--format", choices=WRITERS, default="table")
-    parser.add_reject(
-        'answers "unknown" for untaught classes, and as --reject=SHARE for that share of the rest'
-    )
-    parser.add_skip_unreadable()
-    flags = parser.parse_without_overrides(argv)
+def run(flags: Namespace) -> None:
     paths = [Path(path).expanduser() for path in flags.paths]
-    if not paths:
-        parser.error("Give an image or a folder")
-    if flags.top_k < 1:
-        parser.error("--top_k must be 1 or more")
     for path in paths:
         if not os.path.lexists(path):
             raise InputError(f"There is no file or folder {path}.")
@@ -61,7 +46,7 @@ def _predictions(
     for pixels, paths in batches:
         scored, are_unknown = predictor.of_pixels(pixels), np.zeros(len(paths), bool)
         if threshold is not None:
-            are_unknown = predictor.familiarity(*scored) < threshold
+            are_unknown = predictor.are_unknown(*scored, threshold)
         for path, row, is_unknown in zip(
             paths, probabilities(scored.logits), are_unknown, strict=True
         ):

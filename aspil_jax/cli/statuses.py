@@ -9,27 +9,37 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from PIL import Image
-
-import aspil_jax.methods  # noqa: F401  (it adds the methods' fields to the config)
-from aspil_jax.cli import Command
-from aspil_jax.data import pixels
+from aspil_jax.cli import COMMANDS, flags
 from aspil_jax.errors import InputError, TimeLimitError, TrainingDivergedError
 from aspil_jax.system import interrupts
 from aspil_jax.system.terminal import note
 
 
-def status_of(command: Command, words: Sequence[str]) -> int:
+def _run(name: str, words: Sequence[str]) -> None:
+    command, given = COMMANDS[name], flags.parsed(name, words)
+    # These are slow to import, so they wait until the flags have passed.
+    from PIL import Image
+
+    import aspil_jax.methods  # noqa: F401  (it adds the methods' fields to the config)
+    from aspil_jax.config.files import run_plugin
+    from aspil_jax.data import pixels
+
     run = getattr(importlib.import_module(f"aspil_jax.cli.{command.module}"), command.function)
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # orbax warns of what users cannot fix
     Image.MAX_IMAGE_PIXELS = pixels.MAX_PIXELS  # Pillow's own limit refuses a large scan
+    for file in given.plugin:
+        run_plugin(file)
+    run(given)
+
+
+def status_of(name: str, words: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: note(f"warning: {message}")
             warnings.filterwarnings("ignore", module=r"PIL\.")  # they name no file
-            run(words)
+            _run(name, words)
         sys.stdout.flush()
     except BrokenPipeError:  # as in `aspil predict ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -45,7 +55,7 @@ def status_of(command: Command, words: Sequence[str]) -> int:
         advice = ". Saved models are kept: make room and repeat the command." if is_full else ""
         return _stop(1, f"error: {error}{advice}")
     except KeyboardInterrupt:
-        return _stop(interrupts.STATUS, command.when_interrupted)
+        return _stop(interrupts.STATUS, COMMANDS[name].when_interrupted)
     return 0
 
 

@@ -1,17 +1,9 @@
-"""Trains many runs, and prints one table of them.
+"""The command `aspil sweep`."""
 
-With NAME, they are those of one of the paper's tables or figures. With --config and --methods, it
-compares methods on any config, paired by seed and class order.
-
-The same command again resumes. The paper's sweeps in one workdir share the runs that they have in
-common. Any --config.NAME=VALUE goes to every run, as in --config.data.dir=DIR.
-"""
-
-import argparse
+from argparse import Namespace
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from aspil_jax.cli.arguments import Parser
 from aspil_jax.config.files import load_config
 from aspil_jax.errors import require_choice
 from aspil_jax.report.compose import write_report
@@ -20,7 +12,6 @@ from aspil_jax.report.runs import Group
 from aspil_jax.report.tables import Table, as_text
 from aspil_jax.sweeps.catalogue import all_sweeps
 from aspil_jax.sweeps.comparison import comparison_jobs, paired_table
-from aspil_jax.sweeps.protocols import SIZES
 from aspil_jax.sweeps.run import (
     Job,
     beside_the_paper,
@@ -32,37 +23,15 @@ from aspil_jax.sweeps.run import (
 )
 
 
-def run(argv: Sequence[str]) -> None:
-    listing = "".join(f"\n  {name:<13}{sweep.title}" for name, sweep in all_sweeps().items())
-    parser = Parser("aspil sweep", f"{__doc__}\nsweeps:{listing}")
-    parser.add_argument("--seeds", metavar="N,N", default="0", help="default: 0")
-    parser.add_argument(
-        "--workdir", metavar="DIR", default="runs/sweeps", help="default: runs/sweeps"
-    )
-    parser.add_time_limit()
-    paper = parser.add_argument_group("one of the paper's tables")
-    paper.add_argument("name", metavar="NAME", nargs="?", help="one of the sweeps above")
-    paper.add_argument("--protocol", choices=SIZES, help="default: full, which needs a GPU")
-    paper.add_argument("--only", metavar="RUN,RUN", help="trains and shows only these rows")
-    own = parser.add_argument_group("a comparison on any config")
-    own.add_argument("--config", metavar="FILE", help="a config file, or a bundled one's name")
-    own.add_argument("--methods", metavar="A,B")
-    own.add_argument("--orders", metavar="N,N", help="values of data.order_seed")
-    own.add_argument("--against", metavar="METHOD", help="default: the first of --methods")
-    flags, overrides = parser.parse(argv)
-    is_own = any((flags.config, flags.methods, flags.orders, flags.against))
-    if is_own and any((flags.name, flags.protocol, flags.only)):
-        parser.error("NAME, --protocol and --only cannot go with --config and --methods")
-    if not flags.workdir or not (flags.config and flags.methods if is_own else flags.name):
-        parser.error("Name a sweep, as in table8, or give --config=FILE and --methods=A,B")
-    (_compare if is_own else _reproduce)(parser, flags, overrides)
+def run(flags: Namespace) -> None:
+    (_reproduce if flags.name else _compare)(flags, flags.overrides)
 
 
-def _reproduce(parser: Parser, flags: argparse.Namespace, overrides: dict[str, str]) -> None:
+def _reproduce(flags: Namespace, overrides: dict[str, str]) -> None:
     require_choice("The sweep", flags.name, sweeps := all_sweeps())  # with any plugin's methods
     sweep, size = sweeps[flags.name], flags.protocol or "full"
     root = Path(flags.workdir).expanduser() / size
-    jobs = plan_jobs(sweep, size, _numbers(parser, "--seeds", flags.seeds), overrides, root)
+    jobs = plan_jobs(sweep, size, _numbers(flags, "seeds"), overrides, root)
     if flags.only is not None:
         jobs = jobs_in_rows(jobs, rows := _items(flags.only))
         sweep = sweep._replace(rows=[row for row in sweep.rows if row.name in rows])
@@ -76,15 +45,17 @@ def _reproduce(parser: Parser, flags: argparse.Namespace, overrides: dict[str, s
     )
 
 
-def _compare(parser: Parser, flags: argparse.Namespace, overrides: dict[str, str]) -> None:
+def _compare(flags: Namespace, overrides: dict[str, str]) -> None:
     methods = list(dict.fromkeys(_items(flags.methods)))
     require_choice("--against", against := flags.against or methods[0], dict.fromkeys(methods))
-    seeds = _numbers(parser, "--seeds", flags.seeds)
-    orders = [] if flags.orders is None else _numbers(parser, "--orders", flags.orders)
+    seeds = _numbers(flags, "seeds")
+    orders = [] if flags.orders is None else _numbers(flags, "orders")
     root = Path(flags.workdir).expanduser() / Path(flags.config).stem
     jobs = comparison_jobs(load_config(flags.config), overrides, methods, seeds, orders, root)
     changes = "".join(
-        f", {name}={value}" for name, value in overrides.items() if name != "data.dir"
+        f", {name}={value}"
+        for name, value in overrides.items()
+        if name not in ("data.dir", "data.mirror")
     )
     title = f"Accuracy in percent under {Path(flags.config).name}{changes}"
     _run_and_report(
@@ -111,10 +82,10 @@ def _run_and_report(
     outcome.raise_unless_complete()
 
 
-def _numbers(parser: Parser, flag: str, text: str) -> list[int]:
-    items = _items(text)
+def _numbers(flags: Namespace, name: str) -> list[int]:
+    items = _items(getattr(flags, name))
     if not all(map(str.isdecimal, items)) or len(set(map(int, items))) < len(items):
-        parser.error(f"{flag} must be different whole numbers, as in {flag}=0,1,2")
+        flags.refuse(f"--{name} must be different whole numbers, as in --{name}=0,1,2")
     return list(map(int, items))
 
 

@@ -30,6 +30,10 @@ def _are_task_sizes(value: Any) -> bool:
     return isinstance(value, tuple) and all(is_whole(n) and n > 0 for n in value)
 
 
+def _is_address(value: Any) -> bool:
+    return isinstance(value, str) and (not value or value.startswith(("http://", "https://")))
+
+
 def _is_bit_depth(value: Any) -> bool:
     return is_whole(value) and (value == 0 or 8 <= value <= 16)
 
@@ -48,6 +52,7 @@ FIELDS: dict[str, Field] = {
     "seed": whole(0, 0),
     "data.name": text("cifar100"),
     "data.dir": text("~/tensorflow_datasets"),
+    "data.mirror": added(Field("", "an address that starts with http:// or https://", _is_address)),
     "data.order_seed": whole(1993, 0),
     "data.class_order": added(Field((), "class names, or class numbers from 0", _is_class_order)),
     "data.task_sizes": Field((10,) * 10, "class counts such as (10, 10, 5)", _are_task_sizes),
@@ -96,6 +101,7 @@ FIELDS: dict[str, Field] = {
 
 _NO_EFFECT_ON_RESULTS = (
     "data.dir",
+    "data.mirror",
     "data.layout",
     "data.stream",
     "train.recipe",

@@ -14,7 +14,8 @@ from aspil_jax.data.held_out import HeldOutSet
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.known_images import KnownImages
 from aspil_jax.data.pixels import Reading
-from aspil_jax.data.sources import DATASETS, download
+from aspil_jax.data.sources import DATASETS
+from aspil_jax.data.sources.optional_tfds import tfds_records
 from aspil_jax.errors import InputError, require_choice
 
 _TFDS = "tfds:"
@@ -92,7 +93,7 @@ def load_curriculum(data: ConfigDict, encoder_side: int = 0) -> Curriculum:
 
 
 def _from_tfds(data: ConfigDict) -> Dataset:
-    records = download.import_tfds_module("tfds_records")
+    records = tfds_records()
     folder = records.find(Path(data.dir), data.name.removeprefix(_TFDS))
     dataset = records.read(folder, Reading.of(data))
     if len(dataset.test.labels):

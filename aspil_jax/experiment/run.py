@@ -21,6 +21,7 @@ from aspil_jax.experiment.task import learn_task
 from aspil_jax.storage.snapshots import RollingSnapshot, TaskSnapshot
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system import processes, runtime
+from aspil_jax.system.interrupts import sigterm
 
 
 def train(
@@ -44,7 +45,7 @@ def train(
     folder = Workdir(workdir)
     config = config_to_run(as_config(config), folder)
     plan = None if is_finished(config, folder) else shared_plan(config, folder, deadline)
-    with locked_workdir(folder, config, will_train=plan is not None) as snapshot:
+    with sigterm.waiting(), locked_workdir(folder, config, will_train=plan is not None) as snapshot:
         if plan:
             snapshot = learn_remaining(plan, folder, snapshot, deadline)
     assert snapshot is not None

@@ -13,6 +13,7 @@ from aspil_jax.experiment.progress import Progress
 from aspil_jax.storage.checkpoints import Checkpoints
 from aspil_jax.storage.snapshots import RollingSnapshot, TaskLog
 from aspil_jax.system import processes
+from aspil_jax.system.interrupts import sigterm
 from aspil_jax.system.stopwatch import working_seconds
 from aspil_jax.training import parallel
 from aspil_jax.training.loop import StageRun
@@ -63,8 +64,7 @@ class Supervisor:
                     self.save(RollingSnapshot(task, place, log, arrays))
                 if out_of_time:
                     raise TimeLimitError(
-                        f"Stopped at the time limit in task {task}, stage {name}. "
-                        "The same command resumes."
+                        f"{_stopped()} in task {task}, stage {name}. The same command resumes."
                     )
             if steps.stop == run.steps:
                 state = checked(current)
@@ -72,17 +72,22 @@ class Supervisor:
 
     def require_time_for(self, task: int) -> None:
         if processes.on_first(self._read_clock)[1]:
-            raise TimeLimitError(
-                f"Stopped at the time limit before task {task}. The same command resumes."
-            )
+            raise TimeLimitError(f"{_stopped()} before task {task}. The same command resumes.")
 
     def _read_clock(self) -> tuple[bool, bool]:
         now = time.monotonic()
-        return now - self._last_snapshot >= self._snapshot_seconds, now >= self._deadline
+        return (
+            now - self._last_snapshot >= self._snapshot_seconds,
+            now >= self._deadline or sigterm.has_come,
+        )
 
     def save(self, snapshot: RollingSnapshot) -> None:
         processes.on_first(functools.partial(self._checkpoints.save_rolling, snapshot))
         self._last_snapshot = time.monotonic()
+
+
+def _stopped() -> str:
+    return "Stopped on SIGTERM" if sigterm.has_come else "Stopped at the time limit"
 
 
 def _diverged(task: int, stage: str, epoch: int) -> TrainingDivergedError:

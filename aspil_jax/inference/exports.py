@@ -12,14 +12,16 @@ import numpy as np
 
 from aspil_jax.errors import InputError, one_line
 from aspil_jax.incremental import regions
+from aspil_jax.inference import DEFAULT_REJECTED_SHARE
 from aspil_jax.inference.classifier import Classifier
-from aspil_jax.inference.predictor import DEFAULT_REJECTED_SHARE, Predictor
+from aspil_jax.inference.predictor import Predictor
 from aspil_jax.models.head import l2_normalise
 from aspil_jax.models.kernels.convolution import stock_kernels
 from aspil_jax.models.network import Network, infer
 from aspil_jax.models.variables import channel_layout
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.system.atomic import replacing, require_replaceable
+from aspil_jax.system.runtime import full_precision
 
 _PLATFORMS = ("cpu", "cuda")
 _OUTPUTS = ("logits", "probabilities", "familiarity", "unknown")
@@ -74,6 +76,7 @@ def classifying(
     """Returns the whole model as one function of uint8 [batch, height, width, 3] images."""
 
     @stock_kernels()
+    @full_precision
     def classify(images: jax.Array) -> Outputs:
         if encoder := snapshot.encoder:
             images = encoder.shape.features(encoder.variables, images, "float32")
@@ -82,8 +85,8 @@ def classifying(
         logits = Classifier.of(snapshot).logits(features, jnp.asarray(rows))
         outputs: Outputs = {"logits": logits, "probabilities": jax.nn.softmax(logits)}
         if threshold is not None:
-            familiarity = predictor.familiarity(features, logits)
-            outputs |= {"familiarity": familiarity, "unknown": familiarity < threshold}
+            outputs["familiarity"] = predictor.familiarity(features, logits)
+            outputs["unknown"] = predictor.are_unknown(features, logits, threshold)
         return outputs
 
     return classify

@@ -47,7 +47,7 @@ class Model:
         names = [self.class_names[label] for label in scored.logits.argmax(1)]
         if threshold is None:
             return names
-        is_unknown = self._predictor.familiarity(*scored) < threshold
+        is_unknown = self._predictor.are_unknown(*scored, threshold)
         return [None if unknown else name for name, unknown in zip(names, is_unknown, strict=True)]
 
     def predict_proba(self, images: Images) -> np.ndarray:

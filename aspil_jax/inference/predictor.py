@@ -16,8 +16,6 @@ from aspil_jax.inference.encoding import Encoding
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.system.terminal import plural
 
-DEFAULT_REJECTED_SHARE = 0.05
-
 
 class Scored(NamedTuple):
     features: np.ndarray  # [images, features], of unit length
@@ -48,6 +46,9 @@ class Predictor:
         It is the cosine to the nearest class mean under a closed-form head, else the top logit.
         """
         return (features @ self._means.directions.T if self.snapshot.is_solved else logits).max(1)
+
+    def are_unknown(self, features: Rows, logits: Rows, threshold: float) -> Rows:
+        return self.familiarity(features, logits) < threshold
 
     @property
     def can_reject(self) -> bool:

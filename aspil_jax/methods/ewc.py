@@ -16,6 +16,7 @@ from aspil_jax.methods.method import Method, one_stage
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, Network
+from aspil_jax.system.runtime import full_precision
 from aspil_jax.training import losses
 from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.stage import Scope
@@ -56,6 +57,7 @@ def fisher_draw(logits_of: Callable[[Tree], jax.Array], params: Tree, signs: jax
 
 
 @functools.partial(jax.jit, static_argnums=0)
+@full_precision
 def _add_batch_fisher(
     architecture: Architecture,
     total: Tree,

@@ -145,15 +145,16 @@ class Workdir:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
-        """Makes the folder and holds its lock, which the system frees if the process dies."""
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
+        """Makes the folder and holds its lock."""
+        lock = filelock.FileLock(file := self.path / ".lock", blocking=False)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except filelock.Timeout as error:
             raise InputError(
                 f"Another process is writing in {self.path}. Wait for it, or choose another "
-                "--workdir."
+                "--workdir. A file system without flock keeps the lock of a killed job: if no job "
+                f"is running there on any machine, delete {file} and repeat the command."
             ) from error
         except OSError as error:
             raise InputError(f"Cannot use {self.path} as a workdir: {error.strerror}.") from error

@@ -1,4 +1,4 @@
-"""Ctrl-C in the command-line program.
+"""Ctrl-C and SIGTERM in the command-line program.
 
 A `KeyboardInterrupt` can be swallowed by JAX's garbage-collection hook, or turned into another
 error by an import. Every write is safe against a kill, so the program just exits.
@@ -8,6 +8,7 @@ import contextlib
 import os
 import signal
 import sys
+from collections.abc import Iterator
 
 from aspil_jax.system.atomic import remove_drafts
 
@@ -39,3 +40,27 @@ def finish_regardless() -> None:
     if isinstance(signal.getsignal(signal.SIGINT), _Exit):
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
+
+
+class _Sigterm:
+    """Lets training save a snapshot before it obeys SIGTERM."""
+
+    may_wait = False  # only the program sets it, so a Python caller's handler is left alone
+    has_come = False
+
+    @contextlib.contextmanager
+    def waiting(self) -> Iterator[None]:
+        if not self.may_wait:
+            yield
+            return
+        before = signal.signal(signal.SIGTERM, self._note)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGTERM, before)
+
+    def _note(self, *_: object) -> None:
+        self.has_come = True
+
+
+sigterm = _Sigterm()

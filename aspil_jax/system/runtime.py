@@ -1,11 +1,16 @@
-"""Settings that make XLA faster on this machine without the user setting anything."""
+"""Settings that suit XLA to this machine without the user setting anything."""
 
 import ctypes
+import functools
 import os
 import platform
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import jax
+
+Result = TypeVar("Result")
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
@@ -37,6 +42,17 @@ def tune_process() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None and not may_hang:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def full_precision(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Returns `function` with its float32 products kept from TF32, which recent GPUs default to."""
+
+    @functools.wraps(function)
+    def traced(*arguments: Any) -> Result:
+        with jax.default_matmul_precision("highest"):
+            return function(*arguments)
+
+    return traced
 
 
 def fastest_precision() -> str:

@@ -1,7 +1,7 @@
 """Data parallelism over the devices of all processes. Only this module knows of `pmap`.
 
 An array on the devices has a leading axis of local devices. One device takes the same path as
-several.
+several. Float32 products in a mapped function have their full precision.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from aspil_jax.models.channels import Tree
+from aspil_jax.system.runtime import full_precision
 
 AXIS = "devices"
 
@@ -19,12 +20,13 @@ Mapped = Callable[..., Any]
 
 def on_each_device(function: Callable[..., Any], donate_first: bool = False) -> Mapped:
     """Maps `function` over all processes' devices. Every process must then make the same calls."""
-    return jax.pmap(function, axis_name=AXIS, donate_argnums=(0,) if donate_first else ())
+    donated = (0,) if donate_first else ()
+    return jax.pmap(full_precision(function), axis_name=AXIS, donate_argnums=donated)
 
 
 def on_local_devices(function: Callable[..., Any]) -> Mapped:
     """Maps `function` over this process's devices, so that one process can call it alone."""
-    return jax.pmap(function, axis_name=AXIS, devices=jax.local_devices())
+    return jax.pmap(full_precision(function), axis_name=AXIS, devices=jax.local_devices())
 
 
 def as_one_device(function: Callable[[], Tree]) -> Tree:

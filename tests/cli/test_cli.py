@@ -1,4 +1,5 @@
 import pytest
+from tiny import output_of, python
 
 import aspil_jax
 
@@ -97,3 +98,16 @@ def test_a_batch_that_the_devices_cannot_share_is_refused(cli, tmp_path, monkeyp
     status, _, errors = cli(QUICK, f"--workdir={tmp_path}")
     assert status == 2
     assert "multiple of 3" in errors
+
+
+def test_help_and_a_mistyped_flag_import_no_large_library():
+    program = """
+import contextlib, sys
+from aspil_jax.main import COMMANDS, main
+for name in COMMANDS.keys() - {"sweep"}:
+    with contextlib.suppress(SystemExit):
+        main([name, "--help"])
+    assert main([name, "--nonsense"]) == 2
+print("loaded", sorted({"jax", "numpy", "PIL", "ml_collections"} & sys.modules.keys()))
+"""
+    assert output_of(python("-c", program)).endswith("loaded []\n")

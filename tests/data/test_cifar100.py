@@ -1,23 +1,21 @@
+import io
 import os
 import pickle
-import socket
-from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
-from fake_cifar import FAKE, archive, python2_pickle, write_binary, write_pickled
-from site_on_loopback import serving
+import tensorflow_datasets as tfds
+from fake_cifar import (
+    FAKE,
+    archive,
+    assert_is_the_fake,
+    python2_pickle,
+    write_binary,
+    write_pickled,
+)
+from PIL import Image
 
 from aspil_jax import InputError
-from aspil_jax.data.sources import cifar100, download
-
-
-def assert_is_the_fake(dataset):
-    assert dataset.class_names == FAKE.class_names
-    for got, expected in zip(
-        [*dataset.train, *dataset.test], [*FAKE.train, *FAKE.test], strict=True
-    ):
-        np.testing.assert_array_equal(got, expected, strict=True)
+from aspil_jax.data.sources import cifar100
 
 
 @pytest.mark.parametrize("write", [write_binary, write_pickled])
@@ -96,43 +94,37 @@ def test_a_broken_archive_is_named(tmp_path, damage):
         cifar100.load(tmp_path / "packed")
 
 
-def test_the_download_goes_through_tfds_and_its_records_then_read_offline(
-    tmp_path, monkeypatch, capsys
-):
-    file = archive(write_binary(tmp_path), tmp_path / "site")
-    data = tmp_path / "data"
-    with serving(file, cifar100, monkeypatch), ThreadPoolExecutor(2) as runs_started_together:
-        for dataset in runs_started_together.map(cifar100.load, [data, data]):
-            assert_is_the_fake(dataset)
-    assert capsys.readouterr().out == ""
-    for location in (data, data / "aspil_cifar100", data / "aspil_cifar100" / "1.0.0"):
+def prepare_as_the_first_release_did(data):
+    class AspilCifar100(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            features = {
+                "id": tfds.features.Text(),
+                "image": tfds.features.Image(shape=(32, 32, 3)),
+                "label": tfds.features.ClassLabel(names=FAKE.class_names),
+            }
+            features = tfds.features.FeaturesDict(features)
+            return tfds.core.DatasetInfo(builder=self, features=features)
+
+        def _split_generators(self, _):
+            return {name: self._generate_examples(name) for name in ("train", "test")}
+
+        def _generate_examples(self, name):
+            for index, (pixels, label) in enumerate(zip(*getattr(FAKE, name), strict=True)):
+                Image.fromarray(pixels).save(png := io.BytesIO(), "png")
+                yield index, {"id": f"{index:05d}", "image": png.getvalue(), "label": int(label)}
+
+    builder = AspilCifar100(data_dir=data, file_format="array_record")
+    builder.download_and_prepare(
+        download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+    )
+
+
+def test_tfds_records_read_from_any_of_their_folders(tmp_path):
+    prepare_as_the_first_release_did(tmp_path)
+    for location in (tmp_path, tmp_path / "aspil_cifar100", tmp_path / "aspil_cifar100" / "1.0.0"):
         assert_is_the_fake(cifar100.load(location))
-
-    shorten(next(data.glob("*/*/*train.array_record*")))
+    shorten(next(tmp_path.glob("*/*/*train.array_record*")))
     with pytest.raises(InputError, match="Cannot read the TFDS folder"):
-        cifar100.load(data)
-
-
-def test_a_download_with_the_wrong_checksum_is_refused(tmp_path, monkeypatch):
-    file = archive(write_binary(tmp_path), tmp_path / "site")
-    with serving(file, cifar100, monkeypatch):
-        shorten(file)
-        with pytest.raises(InputError, match=r"download failed.*Checksum"):
-            cifar100.load(tmp_path / "data")
-
-
-@pytest.mark.parametrize(("listens", "reason"), [(False, "refused"), (True, "timed out")])
-def test_with_no_data_and_no_network_the_message_says_what_to_put_where(
-    tmp_path, monkeypatch, listens, reason
-):
-    monkeypatch.setattr(download, "_PATIENCE_SECONDS", 0.5)
-    with socket.socket() as silent:
-        silent.bind(("127.0.0.1", 0))
-        if listens:
-            silent.listen()
-        url = f"http://127.0.0.1:{silent.getsockname()[1]}/cifar-100-binary.tar.gz"
-        monkeypatch.setattr(cifar100, "PUBLISHED", cifar100.PUBLISHED._replace(url=url))
-        with pytest.raises(InputError, match=reason) as refusal:
-            cifar100.load(tmp_path)
-    assert f"in {tmp_path}," in str(refusal.value)
-    assert f"Put {url} in that folder" in str(refusal.value)
+        cifar100.load(tmp_path)

@@ -177,8 +177,8 @@ def test_cub200_downloads_once_and_a_damaged_download_is_not_kept(tmp_path, monk
     file = archive(write_cub(tmp_path), tmp_path / "site")
     with serving(file, cub200, monkeypatch):
         assert_is_cub(tmp_path / "data")
-        write(file, file.read_bytes()[:-200])
-        with pytest.raises(InputError, match=r"download failed.*Checksum"):
+        write(file, file.read_bytes()[::-1])
+        with pytest.raises(InputError, match=r"download failed.*checksum"):
             cub200.load(tmp_path / "other", SMALL)
     assert not list(tmp_path.glob("other/*.tgz"))
     assert capsys.readouterr().out == ""

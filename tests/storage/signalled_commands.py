@@ -47,7 +47,7 @@ if __name__ == "__main__":
     source, folder, commands = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
     for module in ("statuses", *(COMMANDS[words[0]].module for words in commands)):
         importlib.import_module(f"aspil_jax.cli.{module}")
-    for library in ("scipy.optimize", "matplotlib.backends.backend_agg"):
+    for library in ("aspil_jax.methods", "scipy.optimize", "matplotlib.backends.backend_agg"):
         importlib.import_module(library)
     for shift, words in enumerate(commands):
         operations = run(source, words, f"{folder}/{words[0]}")[2]

@@ -7,6 +7,7 @@ import shutil
 import signal
 import time
 
+import filelock
 import numpy as np
 import pytest
 from lessons import (
@@ -169,3 +170,16 @@ def test_a_damaged_or_newer_workdir_is_refused_and_left_alone(
     for command, *flags in (["learn", f"--data={data}"], ["predict", data], ["eval"], ["prune"]):
         status, _, errors = cli(command, f"--workdir={workdir}", *flags)
         assert (status, message in errors, files_of(workdir)) == (2, True, before)
+
+
+def test_a_lock_left_on_a_file_system_without_flock_is_named_with_the_way_out(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("filelock.FileLock", filelock.SoftFileLock)
+    (lock := tmp_path / ".lock").write_text("4321\nanother-node\n")
+    with pytest.raises(aspil_jax.InputError) as refusal, Workdir(tmp_path).writing():
+        pass
+    assert f"delete {lock} and repeat" in str(refusal.value)
+    lock.unlink()
+    with Workdir(tmp_path).writing():
+        assert lock.exists()

@@ -4,7 +4,7 @@ import socket
 
 import chex
 import pytest
-from tiny import FLAGS, PLUGIN, python, tiny_config
+from tiny import FLAGS, MUON_FLAGS, PLUGIN, python, tiny_config
 
 import aspil_jax
 from aspil_jax.storage.workdir import Workdir
@@ -83,6 +83,19 @@ def test_sigterm_ends_a_process_that_has_joined():
     with python("-c", program, *flags, JAX_COORDINATOR_BIND_ADDRESS=address) as process:
         process.communicate()
     assert process.returncode == -signal.SIGTERM
+
+
+@pytest.mark.slow
+def test_sigterm_in_training_saves_a_snapshot_of_that_step(tmp_path):
+    program = (
+        "import signal, sys, aspil_jax.main, aspil_jax.experiment.progress as shown;"
+        "shown.Progress.epoch = lambda *_: signal.raise_signal(signal.SIGTERM);"
+        "sys.exit(aspil_jax.main.main())"
+    )
+    with python("-c", program, *MUON_FLAGS, f"--workdir={tmp_path}") as process:
+        errors = process.communicate()[1]
+    assert (process.returncode, "Stopped on SIGTERM in task 1" in errors) == (3, True)
+    assert Workdir(tmp_path).checkpoints.load_rolling(1).steps_done == 5
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What a GPU turns on, at toy size on the CPU."""
 
 import functools
+import re
 
 import chex
 import jax
@@ -10,8 +11,10 @@ from tiny import losses_at, second_task_stage, state_after, tiny_config
 
 import aspil_jax
 from aspil_jax.experiment.epoch_losses import EpochLosses
+from aspil_jax.inference import embedder, exports
 from aspil_jax.storage.workdir import Workdir
-from aspil_jax.training import parallel
+from aspil_jax.training import loop, parallel
+from aspil_jax.training.batches import Batches
 from aspil_jax.training.step import train_step
 
 
@@ -100,3 +103,28 @@ def test_losses_are_read_once_an_epoch_one_dispatch_late(monkeypatch):
     assert seen == [
         (0, []), (0, []), (0, []), (3, [(1, 2)]), (3, []), (5, [(2, 7)]), (5, []), (8, [(3, 12)]),
     ]  # fmt: skip
+
+
+def float32_products(text):
+    """Returns, for each float32 product or convolution in StableHLO, whether it forbids TF32."""
+    lines = re.findall(r".*stablehlo\.(?:dot_general|convolution).*xf32>, .*", text)
+    return [line.count("HIGHEST") == 2 for line in lines]
+
+
+@pytest.mark.slow
+def test_no_float32_product_of_a_step_a_score_or_an_export_may_use_tf32(snapshot, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    run, start = second_task_stage(snapshot, "integrate", train__precision="float32")
+    images = np.zeros((1, 1, 4, 8, 8, 3), np.uint8)
+    state, inputs, stop = parallel.replicate((start, run._inputs, np.int32(1)))
+    batches = Batches(images, np.zeros((1, 1, 4, 2), np.int32))
+    step = loop._compiled_steps.__wrapped__(run._setup, run.stage)
+    score = embedder._compiled_forward.__wrapped__(snapshot.architecture)
+    whole = embedder.Embedder(snapshot.architecture, snapshot.variables)._whole
+    export = jax.jit(exports.classifying(snapshot, None, None))
+    for lowered in (
+        step.lower(state, batches, inputs, stop),
+        score.lower(*whole, images[0]),
+        export.lower(images[0, 0]),
+    ):
+        assert set(float32_products(lowered.as_text())) == {True}

@@ -10,9 +10,9 @@ from aspil_jax.data.pixels import Reading
 from aspil_jax.data.sources import cifar100, cub200, digits, mini_imagenet, own_images
 
 DATASETS: dict[str, Callable[[ConfigDict], Dataset]] = {
-    "cifar100": lambda data: cifar100.load(Path(data.dir)),
+    "cifar100": lambda data: cifar100.load(Path(data.dir), data.mirror),
     "digits": lambda _: digits.load(),
     "folders": own_images.load,
     "mini_imagenet": lambda data: mini_imagenet.load(Path(data.dir), Reading.of(data)),
-    "cub200": lambda data: cub200.load(Path(data.dir), Reading.of(data)),
+    "cub200": lambda data: cub200.load(Path(data.dir), Reading.of(data), data.mirror),
 }

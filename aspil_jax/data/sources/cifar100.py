@@ -5,6 +5,7 @@ from pathlib import Path
 from aspil_jax.data.images import Dataset
 from aspil_jax.data.pixels import Reading
 from aspil_jax.data.sources import cifar100_files, download
+from aspil_jax.data.sources.optional_tfds import tfds_records
 
 PUBLISHED = download.Published(
     "CIFAR-100",
@@ -24,7 +25,7 @@ _RECORDS = tuple(
 )
 
 
-def load(location: Path) -> Dataset:
+def load(location: Path, mirror: str = "") -> Dataset:
     if location.is_file():
         return cifar100_files.read(location)
     present = [
@@ -38,14 +39,8 @@ def load(location: Path) -> Dataset:
     if archive := download.last_match(location, _ARCHIVES):
         return cifar100_files.read(archive)
     if records := download.last_match(location, _RECORDS):
-        return _from_records(records.parent)
+        return tfds_records().read(records.parent, _READING)
     for folder, files in reversed(present):
         if any(files):  # only a partial copy exists, so let `read` name the missing files
             return cifar100_files.read(folder)
-    return _from_records(
-        download.fetch(PUBLISHED, location, lambda tfds: tfds.cifar100_records(PUBLISHED, location))
-    )
-
-
-def _from_records(folder: Path) -> Dataset:
-    return download.import_tfds_module("tfds_records").read(folder, _READING)
+    return cifar100_files.read(download.fetch(PUBLISHED, location, mirror))

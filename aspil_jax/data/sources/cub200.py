@@ -25,8 +25,8 @@ _FOLDER = "CUB_200_2011"
 _LISTS = ("classes.txt", "images.txt", "image_class_labels.txt", "train_test_split.txt")
 
 
-def load(location: Path, reading: Reading) -> Dataset:
-    source = _find(location)
+def load(location: Path, reading: Reading, mirror: str = "") -> Dataset:
+    source = _find(location, mirror)
     files = _archive_files(source) if source.is_file() else _folder_files(source)
     classes, paths, labels, is_train = (_table(files, name, source) for name in _LISTS)
     if not paths.keys() == labels.keys() == is_train.keys():
@@ -51,16 +51,14 @@ def load(location: Path, reading: Reading) -> Dataset:
     return Dataset(decoded[0], decoded[1], tuple(classes.values()))
 
 
-def _find(location: Path) -> Path:
+def _find(location: Path, mirror: str) -> Path:
     if location.is_file():
         return location
     for folder in (location / _FOLDER / _FOLDER, location / _FOLDER, location):
         if (folder / "images.txt").is_file():
             return folder
-    archive = location / f"{_FOLDER}.tgz"
-    return download.last_match(
-        location, (archive.name, f"{_FOLDER}.tar.gz", f"{_FOLDER}.tar")
-    ) or download.fetch(PUBLISHED, location, lambda tfds: tfds.archive(PUBLISHED, archive))
+    archives = tuple(f"{_FOLDER}.{suffix}" for suffix in ("tgz", "tar.gz", "tar"))
+    return download.last_match(location, archives) or download.fetch(PUBLISHED, location, mirror)
 
 
 def _folder_files(folder: Path) -> dict[str, bytes]:

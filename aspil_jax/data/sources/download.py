@@ -1,20 +1,23 @@
-"""Fetches a published data set into `data.dir`, or says what to put there."""
+"""Fetches a published data set's archive into `data.dir`, or says what to put there."""
 
-import concurrent.futures
-import importlib
-import importlib.util
-import threading
-import urllib.request
-from collections.abc import Callable
-from pathlib import Path
-from types import ModuleType
+import hashlib
+import time
+from http import HTTPStatus
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import filelock
+from tqdm import tqdm
 
 from aspil_jax.errors import InputError, one_line
+from aspil_jax.system.terminal import is_silenced, note, seconds_between_updates
 
 _PATIENCE_SECONDS = 12.0
+# Seconds before each new try, since the last that brought a byte. With none yet, only the first.
+_PAUSES = (1.0, 2.0, 5.0, 15.0, 30.0, 60.0)
+_WORTH_A_RETRY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, *range(500, 600))
+_CHUNK_BYTES = 2**14
 
 
 class Published(NamedTuple):
@@ -26,58 +29,115 @@ class Published(NamedTuple):
     sha256: str
     forms: str  # what `data.dir` may name
 
+    @property
+    def file_name(self) -> str:
+        return PurePosixPath(urlsplit(self.url).path).name
 
-def import_tfds_module(module: str) -> ModuleType:
-    """Imports a module of this package that needs TFDS. Other runs work without TFDS installed."""
-    if importlib.util.find_spec("tensorflow_datasets") is None:
-        raise InputError("This needs tensorflow-datasets, which is not installed.")
-    return importlib.import_module(f"aspil_jax.data.sources.{module}")
+
+class _PassingError(Exception):
+    """A failure of the network or the server, which another try may not meet."""
 
 
 def last_match(folder: Path, patterns: tuple[str, ...]) -> Path | None:
     return max((path for pattern in patterns for path in folder.glob(pattern)), default=None)
 
 
-def fetch(published: Published, location: Path, download: Callable[[ModuleType], Path]) -> Path:
-    """Calls `download` under a lock, and returns the path that it gives.
+def fetch(published: Published, location: Path, mirror: str = "") -> Path:
+    """Downloads the archive, going on from any earlier part, and returns it once it is checked.
 
-    `download` is passed the module `tfds_download`. Any failure becomes an `InputError` that says
-    what to put in `location`.
+    `mirror` is another address of the archive, or of its folder if it ends in a slash.
     """
-    if problem := _why_unreachable(published.url):
-        raise _not_found(published, location, f"it cannot be downloaded ({problem})")
+    url = mirror + published.file_name if mirror.endswith("/") else mirror or published.url
+    file = location / published.file_name
+    part, lock = file.with_name(f"{file.name}.part"), filelock.FileLock(location / ".download.lock")
     try:
-        with filelock.FileLock(location / ".download.lock"):  # runs started together take turns
-            return download(import_tfds_module("tfds_download"))
-    except Exception as error:  # TFDS raises many kinds, with no common base
-        reason = f"the download failed ({type(error).__name__}: {one_line(error)})"
-        raise _not_found(published, location, reason) from error
-
-
-def _why_unreachable(url: str) -> str | None:
-    """Returns why `url` cannot be reached, or None if it can.
-
-    This check comes first because TFDS retries for minutes and has no timeout.
-    """
-    answer: concurrent.futures.Future[str | None] = concurrent.futures.Future()
-
-    def ask() -> None:
         try:
-            urllib.request.urlopen(url, timeout=_PATIENCE_SECONDS).close()
-            answer.set_result(None)
-        except OSError as error:
-            answer.set_result(str(getattr(error, "reason", error)))
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            note(f"Waiting for another run's download. If there is none, delete {lock.lock_file}.")
+            lock.acquire()
+        if not file.exists():
+            _complete(part, url, published)
+            _require_checksum(part, published)
+            part.replace(file)
+    except (OSError, ValueError, _PassingError) as error:
+        kept = " The same command goes on from the part that is kept." if _size(part) else ""
+        raise InputError(
+            f"Found no usable {published.title} in {location}, and the download failed "
+            f"({one_line(error)}).{kept} Put {published.url} in that folder, set "
+            "--config.data.mirror to another address of it, or set --config.data.dir to "
+            f"{published.forms}, or the folder that holds one."
+        ) from error
+    finally:
+        lock.release()
+    return file
 
-    # In a thread, because no socket timeout covers the name lookup.
-    threading.Thread(target=ask, daemon=True).start()
+
+def _size(file: Path) -> int:
+    return file.stat().st_size if file.is_file() else 0
+
+
+def _complete(part: Path, url: str, published: Published) -> None:
+    most, failures = _size(part), 0
+    with tqdm(
+        desc=f"downloading {published.title}",
+        total=published.size,
+        initial=most,
+        unit="B",
+        unit_scale=True,
+        delay=2,
+        mininterval=seconds_between_updates(),
+        disable=is_silenced(),
+    ) as bar:
+        while _size(part) < published.size:
+            try:
+                _extend(part, url, published.size, bar)
+            except _PassingError:
+                if _size(part) > most:
+                    most, failures = _size(part), 0
+                if failures == (len(_PAUSES) if most else 1):
+                    raise
+                time.sleep(_PAUSES[failures])
+                failures += 1
+
+
+def _extend(part: Path, url: str, size: int, bar: tqdm) -> None:
+    """Adds the rest of the archive to `part`, or as much as comes before the connection fails."""
+    import requests  # slow to import
+    import urllib3
+
+    start = _size(part)
+    headers = {"Range": f"bytes={start}-", "Accept-Encoding": "identity"}
     try:
-        return answer.result(_PATIENCE_SECONDS)
-    except TimeoutError:
-        return "timed out"
+        with requests.get(url, headers=headers, stream=True, timeout=_PATIENCE_SECONDS) as reply:
+            if not reply.ok:
+                kind = _PassingError if reply.status_code in _WORTH_A_RETRY else ValueError
+                raise kind(f"the server answered {reply.status_code} {reply.reason}")
+            if reply.status_code != HTTPStatus.PARTIAL_CONTENT:  # it sends all of the file again
+                start = 0
+            offered = start + int(reply.headers.get("Content-Length", size - start))
+            if offered != size:
+                raise ValueError(f"the server's file has {offered:,} bytes, not {size:,}")
+            bar.update(start - bar.n)
+            with part.open("ab" if start else "wb") as file:
+                # Some servers label the archive's own gzip as an encoding, which must stay.
+                for chunk in reply.raw.stream(_CHUNK_BYTES, decode_content=False):
+                    bar.update(file.write(chunk))
+                    if file.tell() > size:
+                        break
+    except (requests.ConnectionError, requests.Timeout, urllib3.exceptions.HTTPError) as error:
+        raise _PassingError(one_line(_first_cause(error))) from error
+    if _size(part) < size:
+        raise _PassingError("the server stopped early")
 
 
-def _not_found(published: Published, location: Path, reason: str) -> InputError:
-    return InputError(
-        f"Found no usable {published.title} in {location}, and {reason}. Put {published.url} in "
-        f"that folder, or set --config.data.dir to {published.forms}, or the folder that holds one."
-    )
+def _first_cause(error: BaseException) -> BaseException:
+    return _first_cause(error.__context__) if error.__context__ else error
+
+
+def _require_checksum(part: Path, published: Published) -> None:
+    with part.open("rb") as file:
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
+    if checksum != published.sha256:
+        part.unlink()
+        raise ValueError("its checksum is not the published one")
