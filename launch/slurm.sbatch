@@ -39,9 +39,9 @@ if [ ${#nodes[@]} -gt 1 ]; then
 fi
 
 # Some versions of srun do not inherit --cpus-per-task. scancel ends this shell too, so a cancelled
-# job is never requeued.
+# job is never requeued. After one node exits, the others get time to exit with status 3 as well.
 status=0
-srun --kill-on-bad-exit=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" "${program[@]}" "$@" \
+srun --wait=60 --cpus-per-task="$SLURM_CPUS_PER_TASK" "${program[@]}" "$@" \
     ${own[@]+"${own[@]}"} || status=$?
 [ "$status" -ne 3 ] || scontrol requeue "$job"
 exit "$status"

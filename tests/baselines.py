@@ -19,9 +19,10 @@ def logs(*rows):
 
 def config_of(method, **overrides):
     small = {"model__backbone": "two_layers", "train__epochs": 48, "abd__generator_width": 16}
+    small["foster__largest_beta"] = 0.8  # for classes of 10 and 60 images
     return tiny_config(method=method, **small | overrides)
 
 
-def loss_of(method, forward, stage=0):
-    terms = declare_method(config_of(method)).later_tasks[stage].terms
+def loss_of(method, forward, stage=0, **overrides):
+    terms = declare_method(config_of(method, **overrides)).later_tasks[stage].terms
     return sum(term.weight_for(forward.classes) * term(forward) for term in terms)

@@ -9,8 +9,8 @@ import threading
 def serving(file, module, monkeypatch, faults=(), obeys_ranges=True):
     """Serves `file` as the archive of the data set that `module` reads.
 
-    The first requests each meet one of `faults`: an HTTP status, or "drop" or "stall" after 50,000
-    bytes. It yields the list of each request's path and first byte.
+    The first requests each meet one of `faults`: an HTTP status, a "page", or a "drop" or "stall"
+    after 50,000 bytes. It yields the list of each request's path and first byte.
     """
     faults, asked, finished = list(faults), [], threading.Event()
 
@@ -21,6 +21,10 @@ def serving(file, module, monkeypatch, faults=(), obeys_ranges=True):
             fault = faults.pop(0) if faults else None
             if isinstance(fault, int):
                 return self.send_error(fault)
+            if fault == "page":
+                return self.wfile.write(
+                    b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\nSign in"
+                )
             content = file.read_bytes()[start * obeys_ranges :]
             self.send_response(206 if obeys_ranges else 200)
             self.send_header("Content-Length", len(content))

@@ -7,7 +7,7 @@ depends on the order of the fields, so existing ones keep theirs.
 
 import dataclasses
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from aspil_jax.config.field_kinds import (
@@ -126,10 +126,14 @@ class MethodSection:
 
 _METHOD_SECTIONS: dict[str, MethodSection] = {}
 _UNLOADED_PLUGIN = MethodSection({}, is_plugin=True)
+REPLACED_FIELDS: set[str] = set()  # of a method whose name a plugin took; a config may hold them
 
 
 def add_method_section(method: str, section: MethodSection) -> None:
     """Adds each of the section's fields to every later config, as `method.field`."""
+    for name in _section_of(method).fields:
+        REPLACED_FIELDS.add(f"{method}.{name}")
+        FIELDS.pop(f"{method}.{name}", None)
     _METHOD_SECTIONS[method] = section
     FIELDS.update({f"{method}.{name}": field for name, field in section.fields.items()})
 
@@ -138,6 +142,16 @@ def may_belong_to_a_plugin(name: str) -> bool:
     prefix = name.partition(".")[0]
     section = _section_of(prefix)
     return prefix not in SHARED_SECTIONS and (section.is_plugin or section.is_added)
+
+
+def is_a_plugins_namesake(method: str, stored_fields: Collection[str]) -> bool:
+    """Returns whether a stored method that is now built in was a plugin of the same name.
+
+    Its config then lacks the first field that is the built-in method's alone.
+    """
+    section = _section_of(method)
+    own = [name for name in section.fields if name not in ("rate", "head")]
+    return section.is_added and bool(own) and own[0] not in stored_fields
 
 
 def needs_encoder(method: str) -> bool:

@@ -73,7 +73,7 @@ def _at_stored_revision(
 
 def _shapes_the_network(name: str) -> bool:
     return (
-        name in ("method", "data.image_size", "data.fit", "ranpac.width")
+        name in ("method", "data.image_size", "data.fit", "ranpac.width", "abd.generator_width")
         or name.startswith(("model.", "ranpac.adapter"))
         or name.endswith(".head")
     )

@@ -9,7 +9,13 @@ from typing import Any
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from aspil_jax.config.fields import FIELDS, affects_results, may_belong_to_a_plugin
+from aspil_jax.config.fields import (
+    FIELDS,
+    REPLACED_FIELDS,
+    affects_results,
+    is_a_plugins_namesake,
+    may_belong_to_a_plugin,
+)
 from aspil_jax.config.recipe_changes import REVISION, changes_between
 from aspil_jax.errors import InputError
 
@@ -23,7 +29,9 @@ def default_config() -> ConfigDict:
 
 def _from_flat(values: Mapping[str, Any]) -> ConfigDict:
     complete = {name: field.default for name, field in FIELDS.items()} | {
-        name: _checked(name, value) for name, value in values.items()
+        name: _checked(name, value)
+        for name, value in values.items()
+        if name in FIELDS or name not in REPLACED_FIELDS
     }
     return ConfigDict(traverse_util.unflatten_dict(complete, sep=".")).lock()
 
@@ -44,11 +52,15 @@ def resolve(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
 
 def resolve_stored(stored: Mapping[str, Any]) -> ConfigDict:
     """Resolves a saved config, leaving out the fields of any plugin that is not loaded now."""
-    values = flatten(stored)
+    values = flatten(
+        {
+            name: section
+            for name, section in stored.items()
+            if not (isinstance(section, Mapping) and is_a_plugins_namesake(name, section))
+        }
+    )
     if values.get("data.name") == "folders" and values.get("data.task_sizes"):
-        values.setdefault(
-            "data.layout", "format1"
-        )  # its split must stay the one that it trained on
+        values.setdefault("data.layout", "format1")  # its split must stay as it was
     kept = [name for name in values if name in FIELDS or not may_belong_to_a_plugin(name)]
     return resolve(_from_flat({name: values[name] for name in kept}))
 

@@ -139,6 +139,8 @@ def _config_of(
     given: ConfigDict | None,
     overrides: Mapping[str, object],
 ) -> ConfigDict:
+    if not folder.checkpoints.is_empty():
+        folder.require_own_method()
     if saved:
         config = learning_config(folder.stored_config(), given, overrides)
     else:

@@ -58,36 +58,37 @@ class Supervisor:
                 self.progress.epoch(name, epoch.losses, steps_ago)
             # Several processes must agree on what the clock says, which stalls their devices.
             if ended or jax.process_count() == 1:
-                snapshot_is_due, out_of_time = processes.on_first(self._read_clock)
+                snapshot_is_due, out_of_time = self._what_is_due()
                 if snapshot_is_due or out_of_time:
                     arrays = RollingSnapshot.arrays_of(checked(current))
                     self.save(RollingSnapshot(task, place, log, arrays))
                 if out_of_time:
                     raise TimeLimitError(
-                        f"{_stopped()} in task {task}, stage {name}. The same command resumes."
+                        f"{sigterm.stopped} in task {task}, stage {name}. The same command resumes."
                     )
             if steps.stop == run.steps:
                 state = checked(current)
         return state
 
     def require_time_for(self, task: int) -> None:
-        if processes.on_first(self._read_clock)[1]:
-            raise TimeLimitError(f"{_stopped()} before task {task}. The same command resumes.")
+        if self._what_is_due()[1]:
+            raise TimeLimitError(f"{sigterm.stopped} before task {task}. The same command resumes.")
+
+    def _what_is_due(self) -> tuple[bool, bool]:
+        """Returns whether to save a snapshot and whether to stop, alike in all processes."""
+        snapshot_is_due, out_of_time = processes.on_first(self._read_clock)
+        return snapshot_is_due, processes.in_any(sigterm.has_come) or out_of_time
 
     def _read_clock(self) -> tuple[bool, bool]:
         now = time.monotonic()
         return (
             now - self._last_snapshot >= self._snapshot_seconds,
-            now >= self._deadline or sigterm.has_come,
+            now >= self._deadline,
         )
 
     def save(self, snapshot: RollingSnapshot) -> None:
         processes.on_first(functools.partial(self._checkpoints.save_rolling, snapshot))
         self._last_snapshot = time.monotonic()
-
-
-def _stopped() -> str:
-    return "Stopped on SIGTERM" if sigterm.has_come else "Stopped at the time limit"
 
 
 def _diverged(task: int, stage: str, epoch: int) -> TrainingDivergedError:

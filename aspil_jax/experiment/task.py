@@ -82,14 +82,14 @@ def train_stages(
     regions = previous.regions if previous else all_old(outcome.variables["params"], layout)
     stages, state = plan.method.stages(number), None
     for place, stage in enumerate(stages):
-        is_done = interrupted is not None and place < interrupted.stage
-        if is_done and not stage.companion:
-            continue
         run = StageRun(plan.setup, stage, task, _key(plan, number, place + 1))
-        state = run.first_state(outcome, regions)
-        if is_done:  # the next stage needs the shape of its companion, and the snapshot the values
-            outcome = dataclasses.replace(outcome, companion=state.companion)
+        if interrupted and place < interrupted.stage:
+            # The next stage needs only this companion's shape, since the snapshot has the values.
+            stays = stage.companion and not run.companion_steps
+            companion = run.first_state(outcome, regions).companion if stays else None
+            outcome = dataclasses.replace(outcome, companion=companion)
             continue
+        state = run.first_state(outcome, regions)
         if interrupted and place == interrupted.stage:
             state = interrupted.state_like(run.trimmed(state, interrupted.steps_done))
         state = supervisor.finish(run, state, number, place, log)

@@ -15,6 +15,7 @@ from aspil_jax.models.channels import Tree
 from aspil_jax.models.encoders.encoder import FEATURE_TYPE, Encoder, EncoderShape
 from aspil_jax.storage.feature_cache import FeatureCache
 from aspil_jax.system import runtime
+from aspil_jax.system.interrupts import sigterm
 from aspil_jax.system.terminal import progress_bar
 from aspil_jax.training import parallel
 
@@ -69,15 +70,16 @@ class Encoding:
     def with_progress(self, images: np.ndarray) -> np.ndarray:
         """Returns what `cached` does. Past the deadline, it saves one more part and raises."""
         features = self._empty(len(images))
-        with progress_bar("encoding images", len(images)) as bar:
+        with sigterm.waiting(), progress_bar("encoding images", len(images)) as bar:
             for start in range(0, len(images), _IMAGES_AT_A_TIME):
                 part = slice(start, start + _IMAGES_AT_A_TIME)
                 saved = self._cache.saved
                 features[part] = self.cached(images[part])
                 bar.update(len(features[part]))
-                if self._cache.saved > saved and time.monotonic() >= self._deadline:
+                must_stop = sigterm.has_come or time.monotonic() >= self._deadline
+                if self._cache.saved > saved and must_stop:
                     raise TimeLimitError(
-                        "Stopped at the time limit while encoding images. The same command resumes."
+                        f"{sigterm.stopped} while encoding images. The same command resumes."
                     )
         return features
 

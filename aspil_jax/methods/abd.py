@@ -18,8 +18,8 @@ from aspil_jax.training.stage import Scope, Stage
 from aspil_jax.training.terms import CrossEntropy, Forward, Term, new_share, old_share
 
 _FIELDS = RATE | {
-    "kd_weight": positive(0.1),
     "generator_width": whole(128, 2, 4096),
+    "kd_weight": positive(0.1),
     "generator_rate": positive(1e-3),
     "inversion_share": positive(1.25, 1000),  # 10,000 steps beside 200 epochs of 40
 }

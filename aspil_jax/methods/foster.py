@@ -20,6 +20,7 @@ from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.stage import Stage
 from aspil_jax.training.terms import Classes, CrossEntropy, Distillation, Forward, Term
 
+_FIELDS = RATE | {"boost_share": share(170 / 300), "largest_beta": share(0.99)}
 _TEMPERATURE = 2.0
 _COMPRESSION_BETA = 0.97
 _BOOSTING_BETAS = (0.94, 0.985)
@@ -61,9 +62,11 @@ class AlignedCrossEntropy(CrossEntropy):
     """The joint head's cross-entropy, with each logit divided by its class's weight."""
 
     name = "joint_cross_entropy"
+    largest_beta: float = 1.0
 
     def __call__(self, forward: Forward) -> jax.Array:
-        weights = class_weights(forward.classes, boosting_beta(forward.classes))
+        beta = jnp.minimum(boosting_beta(forward.classes), self.largest_beta)
+        weights = class_weights(forward.classes, beta)
         return super().__call__(forward._replace(logits=forward.companion / weights))
 
 
@@ -92,29 +95,35 @@ class BalancedDistillation(Term):
 
     name = "distillation"
     reads_teacher = True
+    beta: float = _COMPRESSION_BETA
 
     def __call__(self, forward: Forward) -> jax.Array:
         student, teacher = (
             losses.keep_classes(logits / _TEMPERATURE, 0, forward.classes.seen)
             for logits in (forward.logits, forward.teacher_logits)
         )
-        weights = class_weights(forward.classes, _COMPRESSION_BETA)
+        weights = class_weights(forward.classes, self.beta)
         targets = jax.nn.softmax(teacher + jnp.log(weights))
         return optax.softmax_cross_entropy(student, targets).mean()
 
 
-@with_fields(RATE | {"boost_share": share(170 / 300)}, is_added=True)
+@with_fields(_FIELDS, is_added=True)
 def foster(config: ConfigDict) -> Method:
     rate, epochs = config.foster.rate, share_of_budget(config, config.foster.boost_share)
+    largest_beta = config.foster.largest_beta
     # The copy's own head is the source's auxiliary one.
-    terms = (AlignedCrossEntropy(), CrossEntropy(), JointDistillation(temperature=_TEMPERATURE))
+    terms = (
+        AlignedCrossEntropy(largest_beta=largest_beta),
+        CrossEntropy(),
+        JointDistillation(temperature=_TEMPERATURE),
+    )
     stages = (
         Stage("boost", epochs, rate, terms, companion=Companion(JointHead(), start=with_old_block)),
         Stage(
             "compress",
             max(1, epoch_budget(config) - epochs),
             rate,
-            (BalancedDistillation(),),
+            (BalancedDistillation(beta=min(_COMPRESSION_BETA, largest_beta)),),
             weight_decay=0.0,
             start=old_network,
             teacher=Teacher(pair_variables, pair_outputs),

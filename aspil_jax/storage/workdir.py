@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax.config import plugin_digests
 from aspil_jax.config.field_kinds import is_whole
+from aspil_jax.config.fields import is_a_plugins_namesake
 from aspil_jax.config.revisions import earlier_recipe
 from aspil_jax.config.values import differences, resolve_stored
 from aspil_jax.data.layouts import FORMAT_1_LAYOUT
@@ -44,6 +45,15 @@ class Workdir:
                 f"Cannot read {file} as a run's config: {reason}. Restore it, or choose another "
                 "--workdir."
             ) from error
+
+    def require_own_method(self) -> None:
+        """Raises if a built-in method would go on from a plugin that had the same name."""
+        method, stored = self.stored_config().method, (self.path / CONFIG_FILE).read_bytes()
+        if is_a_plugins_namesake(method, json.loads(stored).get(method, ())):
+            raise InputError(
+                f"{self.path} was trained by a plugin's method {method}, not by the built-in one. "
+                "Give the --plugin that adds it."
+            )
 
     def require_safe_to_write(self, planned_tasks: int = 0) -> None:
         """Raises if any training in this folder would overwrite or lose something."""
@@ -79,6 +89,8 @@ class Workdir:
         self.require_safe_to_write(len(config.data.task_sizes))
         if self.checkpoints.is_empty() and not (self.path / CONFIG_FILE).exists():
             return
+        if not self.checkpoints.is_empty():
+            self.require_own_method()
         changed = differences(self.stored_config(), config, "in the workdir", "now")
         if changed and not self.checkpoints.is_empty():
             raise InputError(

@@ -18,6 +18,7 @@ from aspil_jax.report.runs import Group, Run
 from aspil_jax.report.tables import Cell, Spread, Table
 from aspil_jax.storage.workdir import RESULTS_FILE, Workdir
 from aspil_jax.sweeps.catalogue import Row, Sweep
+from aspil_jax.system.interrupts import sigterm
 from aspil_jax.system.terminal import note
 
 
@@ -96,7 +97,7 @@ class SweepOutcome(NamedTuple):
 
     def raise_unless_complete(self) -> None:
         if self.out_of_time:
-            raise TimeLimitError("Stopped at the time limit. The same command resumes.")
+            raise TimeLimitError(f"{sigterm.stopped}. The same command resumes.")
         if names := [f"{job.row} with seed {job.config.seed}" for job in self.diverged]:
             raise TrainingDivergedError(f"These runs diverged: {'; '.join(names)}.")
 

@@ -59,6 +59,11 @@ class _Sigterm:
         finally:
             signal.signal(signal.SIGTERM, before)
 
+    @property
+    def stopped(self) -> str:
+        """How a message about a stop that can resume begins."""
+        return "Stopped on SIGTERM" if self.has_come else "Stopped at the time limit"
+
     def _note(self, *_: object) -> None:
         self.has_come = True
 

@@ -1,7 +1,7 @@
 """One run over several processes (`jax.distributed`). The first alone evaluates and writes.
 
-Every process must make the same calls to `on_first` and `on_all`. Both raise an error of any
-process in all of them, so that none is left waiting. With one process they only call the action.
+Every process must make the same calls here. `on_first` and `on_all` raise an error of any process
+in all of them, so that none is left waiting. With one process they only call the action.
 """
 
 import pickle
@@ -17,6 +17,12 @@ Result = TypeVar("Result")
 
 def is_first() -> bool:
     return jax.process_index() == 0
+
+
+def in_any(condition: bool) -> bool:
+    if jax.process_count() == 1:
+        return condition
+    return bool(multihost_utils.process_allgather(np.bool_(condition)).any())
 
 
 def on_all(action: Callable[[], Result]) -> Result:

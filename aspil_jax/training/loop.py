@@ -139,6 +139,7 @@ class StageRun:
         if not (companion := stage.beside):
             return None
         variables = ForwardPass(setup, stage, state, inputs).fresh_companion(self._start_key)
+        variables = {"params": {}, **variables}  # it may have none
         if companion.start:
             variables = companion.start(before, variables)
         if not companion.learns:

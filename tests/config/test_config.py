@@ -10,8 +10,15 @@ from tiny import ROOT, tiny_config
 import aspil_jax
 from aspil_jax import extend, recipes
 from aspil_jax.config.fields import FIELDS
-from aspil_jax.config.values import flatten, resolve, resolve_stored, with_overrides
+from aspil_jax.config.values import (
+    affecting_results,
+    flatten,
+    resolve,
+    resolve_stored,
+    with_overrides,
+)
 from aspil_jax.methods import METHODS, declare_method
+from aspil_jax.storage.workdir import Workdir
 
 BUNDLED = sorted((ROOT / "configs").rglob("*.py"))
 
@@ -101,6 +108,23 @@ def test_a_plugin_keeps_a_name_that_a_later_built_in_method_took():
     assert resolve_stored({"ranpac": {"rate": 1.0}}) == resolve({})
     extend.add_method("ranpac", lambda _: "mine", fields={"rate": 0.5})
     assert declare_method(resolve({"method": "ranpac"})) == "mine"
+
+
+@mock.patch.dict(METHODS)
+@mock.patch.dict(FIELDS)
+@mock.patch.dict("aspil_jax.config.fields._METHOD_SECTIONS")
+def test_a_plugins_workdir_is_never_taken_for_that_of_a_built_in_namesake(tmp_path):
+    stored = {"method": "abd", "aspil": {}, "abd": {"beta": 2.0, "kd_weight": 0.0}}
+    folder, earlier = Workdir(tmp_path), aspil_jax.load_config("quickstart.py")
+    folder.write_json("config.json", stored)
+    with pytest.raises(aspil_jax.InputError, match="Give the --plugin"):
+        folder.require_own_method()
+
+    extend.add_method("abd", lambda _: None, fields={"beta": 1.0, "kd_weight": 1.0})
+    folder.require_own_method()
+    own = [item for item in affecting_results(folder.stored_config()).items() if "abd" in item[0]]
+    assert own == [("abd.beta", 2.0), ("abd.kd_weight", 0.0)]
+    assert "rate" not in resolve(earlier).abd
 
 
 def test_a_stored_config_may_hold_an_unloaded_plugins_fields_but_no_unknown_one_of_ours():

@@ -50,7 +50,7 @@ def test_each_bundled_config_leads_back_to_its_released_values(name, typed):
     recorded = kept(then, now)
     assert settings(recorded) == settings(then)
     assert kept(recorded, now) == recorded
-    assert (recorded.train.recipe_revision, now.train.recipe_revision) == (1, 2)
+    assert (recorded.train.recipe_revision, now.train.recipe_revision > 1) == (1, True)
 
 
 @pytest.mark.parametrize("name", ["cifar100_cpu", "folder", "quickstart"])

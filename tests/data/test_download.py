@@ -43,9 +43,12 @@ def test_each_try_goes_on_where_the_last_one_stopped(file, tmp_path, monkeypatch
     assert "downloading CIFAR-100: 100%" in capsys.readouterr().err
 
 
-def test_a_download_that_gave_up_goes_on_at_the_next_call(file, tmp_path, monkeypatch):
-    with serving(file, cifar100, monkeypatch, ["drop", *[503] * 3]) as asked:
-        with pytest.raises(InputError, match=r"503.*goes on from the part"):
+@pytest.mark.parametrize(("faults", "cause"), [([503] * 3, "503"), (["page"], "a web page")])
+def test_a_download_that_gave_up_goes_on_at_the_next_call(
+    file, tmp_path, monkeypatch, faults, cause
+):
+    with serving(file, cifar100, monkeypatch, ["drop", *faults]) as asked:
+        with pytest.raises(InputError, match=f"{cause}.*goes on from the part"):
             cifar100.load(tmp_path / "data")
         assert_is_the_fake(cifar100.load(tmp_path / "data"))
     assert asked[-1][1] > 40_000

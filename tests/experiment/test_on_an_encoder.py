@@ -7,6 +7,7 @@ from unittest import mock
 import jax
 import numpy as np
 import pytest
+from baselines import config_of
 from flax.traverse_util import flatten_dict
 from lessons import (
     MONDAY,
@@ -150,6 +151,13 @@ def test_aspil_isolates_channels_of_a_small_network_over_the_features(tmp_path):
     assert min(results["accuracy_matrix"][-1]) > 70
     assert results["revived_kept"][-1] >= 10
     assert Workdir(tmp_path / "run").snapshot().memory.images.shape == (50, 1, 1, 48)
+
+
+@pytest.mark.parametrize("method", ["abd", "foster", "derpp"])
+def test_a_method_with_a_companion_or_stored_values_learns_from_features(tmp_path, method):
+    small = {"data__task_sizes": (2, 3), "model__width": 64, "data__augment": "none", **ON_FEATURES}
+    config = config_of(method, model__encoder=write_encoder(tmp_path / "vit"), **small)
+    assert min(aspil_jax.train(config, tmp_path / "run")["accuracy_matrix"][-1]) > 50
 
 
 ADAPTED = ON_FEATURES | {"ranpac.adapter": True, "ranpac.adapter_rate": 0.01}

@@ -11,6 +11,8 @@ from aspil_jax.methods import declare_method, foster
 from aspil_jax.models.network import Output
 from aspil_jax.training.outcome import Outcome
 
+PUBLISHED = {"foster__largest_beta": 0.99}
+
 
 def test_a_class_weighs_the_inverse_of_its_effective_number():
     classes = forward(old=1, seen=2, counts=[1, 2, 0]).classes
@@ -34,13 +36,17 @@ def test_boosting_sums_the_joint_heads_two_losses_and_the_copys_own():
     )
     old = np.array([2 ** weights[0], 1])
     distillation = -np.log(old / old.sum()) @ [1 / 4, 3 / 4]
-    assert loss_of("foster", given) == pytest.approx(log(8 / 3) + log(2) + distillation, rel=1e-5)
+    assert loss_of("foster", given, **PUBLISHED) == pytest.approx(
+        log(8 / 3) + log(2) + distillation, rel=1e-5
+    )
 
 
 def test_compression_tilts_the_pairs_targets_towards_small_classes():
     given = forward(logs([1, 9, 5]), [0], 1, 2, counts=[1, 1e6, 0], teacher_logits=logs([1, 4, 7]))
     targets = np.array([1, 2 * 0.03]) / 1.06
-    assert loss_of("foster", given, 1) == pytest.approx(targets @ [log(4), log(4 / 3)], rel=1e-5)
+    assert loss_of("foster", given, 1, **PUBLISHED) == pytest.approx(
+        targets @ [log(4), log(4 / 3)], rel=1e-5
+    )
 
 
 def test_the_pair_starts_as_the_old_head_and_teaches_a_student_that_starts_as_the_old_network():

@@ -113,6 +113,8 @@ def _extend(part: Path, url: str, size: int, bar: tqdm) -> None:
             if not reply.ok:
                 kind = _PassingError if reply.status_code in _WORTH_A_RETRY else ValueError
                 raise kind(f"the server answered {reply.status_code} {reply.reason}")
+            if reply.headers.get("Content-Type", "").startswith("text/html"):
+                raise ValueError("the server sent a web page, such as one to sign in")
             if reply.status_code != HTTPStatus.PARTIAL_CONTENT:  # it sends all of the file again
                 start = 0
             offered = start + int(reply.headers.get("Content-Length", size - start))
