@@ -19,7 +19,7 @@ def logs(*rows):
 
 def config_of(method, **overrides):
     small = {"model__backbone": "two_layers", "train__epochs": 48, "abd__generator_width": 16}
-    small["foster__largest_beta"] = 0.8  # for classes of 10 and 60 images
+    small["foster__largest_beta"] = 0.9  # for classes of 10 and 60 images
     return tiny_config(method=method, **small | overrides)
 
 

@@ -16,7 +16,7 @@ RATE_AND_HEAD = RATE | {"head": text("linear")}
 # For a loss whose cross-entropy weighs less with every task, until a strong decay outweighs it.
 RATE_AND_LATER_DECAY = RATE | {
     "later_decay": added(
-        number(-1.0, "of 0 or more, or -1 for train.weight_decay", lambda d: d >= 0 or d == -1)
+        number(-1.0, "from 0 to 1, or -1 for train.weight_decay", lambda d: 0 <= d <= 1 or d == -1)
     )
 }
 

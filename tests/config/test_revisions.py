@@ -11,6 +11,7 @@ from lessons import MONDAY, as_arrays, assert_same_model
 from tiny import OVERRIDES, ROOT
 
 import aspil_jax
+from aspil_jax.config.fields import may_belong_to_a_plugin
 from aspil_jax.config.learn_command import learning_config
 from aspil_jax.config.revisions import earlier_recipe
 from aspil_jax.config.values import differences, flatten, lasting_settings, resolve, with_overrides
@@ -34,7 +35,9 @@ def released(name, **overrides):
 
 
 def settings(config):
-    return {name: value for name, value in flatten(config).items() if "recipe" not in name}
+    """Leaves out the methods that no released run can have used."""
+    values = flatten(config).items()
+    return {k: v for k, v in values if "recipe" not in k and not may_belong_to_a_plugin(k)}
 
 
 def kept(then, now):

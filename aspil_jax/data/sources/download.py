@@ -1,5 +1,6 @@
 """Fetches a published data set's archive into `data.dir`, or says what to put there."""
 
+import contextlib
 import hashlib
 import time
 from http import HTTPStatus
@@ -50,6 +51,7 @@ def fetch(published: Published, location: Path, mirror: str = "") -> Path:
     url = mirror + published.file_name if mirror.endswith("/") else mirror or published.url
     file = location / published.file_name
     part, lock = file.with_name(f"{file.name}.part"), filelock.FileLock(location / ".download.lock")
+    made = [folder for folder in (location, *location.parents) if not folder.exists()]
     try:
         try:
             lock.acquire(blocking=False)
@@ -70,6 +72,11 @@ def fetch(published: Published, location: Path, mirror: str = "") -> Path:
         ) from error
     finally:
         lock.release()
+        if made and not (_size(part) or _size(file)):  # data.dir may only have been mistyped
+            with contextlib.suppress(OSError):
+                Path(lock.lock_file).unlink(missing_ok=True)
+                for folder in made:
+                    folder.rmdir()
     return file
 
 
