@@ -13,10 +13,8 @@ _IMAGES_AT_A_TIME = 1024
 
 
 def solved_again(snapshot: TaskSnapshot) -> Solution:
-    solve, classes = (
-        declare_method(resolve_stored(snapshot.config)).solve,
-        len(snapshot.class_names),
-    )
+    solve = declare_method(resolve_stored(snapshot.config)).solve
+    classes = len(snapshot.class_names)
     assert solve
     return solve(Outcome(snapshot.architecture, None, snapshot.memory, 0, 0, classes, None))
 
@@ -32,6 +30,5 @@ def without_themselves(answers: Answers, snapshot: TaskSnapshot) -> tuple[Answer
     parts = np.array_split(answers.features, 1 + len(answers.features) // _IMAGES_AT_A_TIME)
     places = np.concatenate([same_images(part, solution.left_out.images) for part in parts])
     is_taught = places >= 0
-    return answers.with_logits(is_taught, solution.left_out_logits[places[is_taught]]), int(
-        is_taught.sum()
-    )
+    logits = solution.left_out_logits[places[is_taught]]
+    return answers.with_logits(is_taught, logits), len(logits)

@@ -13,9 +13,8 @@ class _Compiling(threading.local):
 
     def add(self, event: str, start_time: float, end_time: float, **_: object) -> None:
         if event.startswith("/jax/core/compile/"):
-            while (
-                self.spans and self.spans[-1][0] >= start_time
-            ):  # an outer trace covers inner ones
+            # An outer trace covers the inner ones.
+            while self.spans and self.spans[-1][0] >= start_time:
                 self.spans.pop()
             self.spans.append((start_time, end_time))
 
