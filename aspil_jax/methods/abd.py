@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from aspil_jax.config.field_kinds import positive, whole
 from aspil_jax.methods.dreaming import Content, Diversity, Generator, Smoothness, StatisticsMatching
 from aspil_jax.methods.entry import RATE, with_fields
-from aspil_jax.methods.method import Method, epoch_budget, one_stage
+from aspil_jax.methods.method import Method, multiple_of_budget, one_stage
 from aspil_jax.models.channels import Tree
 from aspil_jax.training import losses
 from aspil_jax.training.companion import Companion
@@ -77,7 +77,7 @@ def abd(config: ConfigDict) -> Method:
     learning, frozen = (Generator(own.generator_width, keeps) for keeps in (False, True))
     invert = Stage(
         "invert",
-        max(1, round(own.inversion_share * epoch_budget(config))),
+        multiple_of_budget(config, own.inversion_share),
         own.generator_rate,
         _INVERSION,
         scope=Scope.COMPANION,

@@ -9,9 +9,9 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
-from aspil_jax.config.field_kinds import share
+from aspil_jax.config.field_kinds import positive, share
 from aspil_jax.methods.entry import RATE, with_fields
-from aspil_jax.methods.method import Method, epoch_budget, one_stage, share_of_budget
+from aspil_jax.methods.method import Method, multiple_of_budget, one_stage
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.layers import Mode
 from aspil_jax.training import losses
@@ -20,7 +20,12 @@ from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.stage import Stage
 from aspil_jax.training.terms import Classes, CrossEntropy, Distillation, Forward, Term
 
-_FIELDS = RATE | {"boost_share": share(170 / 300), "largest_beta": share(0.99)}
+# The source boosts for 170 epochs, which is all that PyCIL gives WA or BiC, and compresses for 130.
+_FIELDS = RATE | {
+    "boost_share": positive(1.0, 1000),
+    "compress_share": positive(130 / 170, 1000),
+    "largest_beta": share(0.99),
+}
 _TEMPERATURE = 2.0
 _COMPRESSION_BETA = 0.97
 _BOOSTING_BETAS = (0.94, 0.985)
@@ -109,8 +114,8 @@ class BalancedDistillation(Term):
 
 @with_fields(_FIELDS, is_added=True)
 def foster(config: ConfigDict) -> Method:
-    rate, epochs = config.foster.rate, share_of_budget(config, config.foster.boost_share)
-    largest_beta = config.foster.largest_beta
+    rate, largest_beta = config.foster.rate, config.foster.largest_beta
+    epochs = multiple_of_budget(config, config.foster.boost_share)
     # The copy's own head is the source's auxiliary one.
     terms = (
         AlignedCrossEntropy(largest_beta=largest_beta),
@@ -121,7 +126,7 @@ def foster(config: ConfigDict) -> Method:
         Stage("boost", epochs, rate, terms, companion=Companion(JointHead(), start=with_old_block)),
         Stage(
             "compress",
-            max(1, epoch_budget(config) - epochs),
+            multiple_of_budget(config, config.foster.compress_share),
             rate,
             (BalancedDistillation(beta=min(_COMPRESSION_BETA, largest_beta)),),
             weight_decay=0.0,

@@ -102,6 +102,10 @@ def epoch_budget(config: ConfigDict) -> int:
     return scaled_epochs(config, config.train.epochs)
 
 
+def multiple_of_budget(config: ConfigDict, factor: float) -> int:
+    return max(1, round(factor * epoch_budget(config)))
+
+
 def share_of_budget(config: ConfigDict, share: float) -> int:
     """Returns `share` of the epoch budget: at least one epoch and, if possible, not all of them."""
     budget = epoch_budget(config)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from baselines import config_of, forward, logs, loss_of
+from tiny import tiny_config
 
 from aspil_jax.methods import declare_method, foster
 from aspil_jax.models.network import Output
@@ -25,6 +26,11 @@ def test_beta_follows_the_sources_list_for_2000_exemplars():
         for n in range(10, 100, 10)
     ]
     assert betas == pytest.approx(np.linspace(0.98, 0.94, 9))
+
+
+def test_where_others_train_for_170_epochs_the_stages_have_the_sources_lengths():
+    stages = declare_method(tiny_config(method="foster", train__epochs=170)).later_tasks
+    assert [stage.epochs for stage in stages] == [170, 130]
 
 
 def test_boosting_sums_the_joint_heads_two_losses_and_the_copys_own():
