@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from aspil_jax.cli import COMMANDS
-from aspil_jax.config.fields import FIELDS
+from aspil_jax.config.fields import DATA_LOCATION, FIELDS
 from aspil_jax.errors import InputError
 from aspil_jax.inference import DEFAULT_REJECTED_SHARE
 
@@ -76,13 +76,14 @@ class Parser(argparse.ArgumentParser):
         )
 
     def parse_without_overrides(self, argv: Sequence[str], but: str = "") -> argparse.Namespace:
-        """Returns the flags of a command that may override only `data.dir` and the field `but`."""
+        """Returns the flags of a command that may override only the data's location and `but`."""
         flags = self.parse(argv)
-        allowed = ["data.dir", *filter(None, [but])]  # scripts pass data.dir to every command
+        allowed = [*DATA_LOCATION, *filter(None, [but])]  # scripts pass those to every command
         if fixed := sorted(flags.overrides.keys() - allowed):
-            names = " and ".join(allowed)
+            names = f"{', '.join(allowed[:-1])} and {allowed[-1]}"
             self.error(f"This command uses the run's own {fixed[0]}; only {names} may be set")
-        flags.data_dir = flags.overrides.pop("data.dir", None)
+        given = flags.overrides
+        flags.data_location = {name: given.pop(name) for name in DATA_LOCATION if name in given}
         return flags
 
     def parse(self, argv: Sequence[str]) -> argparse.Namespace:

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
+from aspil_jax.config.fields import DATA_LOCATION
 from aspil_jax.config.files import load_config
 from aspil_jax.errors import require_choice
 from aspil_jax.report.compose import write_report
@@ -53,9 +54,7 @@ def _compare(flags: Namespace, overrides: dict[str, str]) -> None:
     root = Path(flags.workdir).expanduser() / Path(flags.config).stem
     jobs = comparison_jobs(load_config(flags.config), overrides, methods, seeds, orders, root)
     changes = "".join(
-        f", {name}={value}"
-        for name, value in overrides.items()
-        if name not in ("data.dir", "data.mirror")
+        f", {name}={value}" for name, value in overrides.items() if name not in DATA_LOCATION
     )
     title = f"Accuracy in percent under {Path(flags.config).name}{changes}"
     _run_and_report(

@@ -99,9 +99,9 @@ FIELDS: dict[str, Field] = {
     "train.snapshot_seconds": not_negative(120.0, sys.float_info.max),
 }
 
+DATA_LOCATION = ("data.dir", "data.mirror")
 _NO_EFFECT_ON_RESULTS = (
-    "data.dir",
-    "data.mirror",
+    *DATA_LOCATION,
     "data.layout",
     "data.stream",
     "train.recipe",

@@ -14,15 +14,15 @@ from aspil_jax.storage.workdir import Workdir
 
 
 def evaluation_on_own_images(
-    workdir: Workdir, snapshot: TaskSnapshot, data_dir: str | None
+    workdir: Workdir, snapshot: TaskSnapshot, location: dict[str, str]
 ) -> dict[str, Any]:
-    """Returns what `eval` prints without --data. `data_dir` is where a run's data set now lies."""
+    """Returns what `eval` prints without --data. `location` overrides where the data set lies."""
     if (scored_on := snapshot.results["scored_on"]) == LEFT_OUT:
         assert snapshot.confusion is not None  # the model has since been fitted to all of them
         scores = Scores.of_confusion(snapshot.confusion, snapshot.task_sizes)
         return evaluation_record(snapshot, scores, LEFT_OUT)
     if snapshot.command == "train":
-        test, full_counts = _test_set(workdir, snapshot, data_dir), None
+        test, full_counts = _test_set(workdir, snapshot, location), None
     else:
         assert snapshot.held_out_set is not None
         test, full_counts, _ = snapshot.held_out_set
@@ -31,10 +31,10 @@ def evaluation_on_own_images(
     return evaluation_record(snapshot, scores, scored_on)
 
 
-def _test_set(workdir: Workdir, snapshot: TaskSnapshot, data_dir: str | None) -> LabelledImages:
+def _test_set(workdir: Workdir, snapshot: TaskSnapshot, location: dict[str, str]) -> LabelledImages:
     config = resolve_stored(snapshot.config)
-    moved = {} if data_dir is None else {"data.dir": data_dir}
-    config.data.dir = resolve(with_overrides(workdir.stored_config(), moved)).data.dir
+    moved = resolve(with_overrides(workdir.stored_config(), location)).data
+    config.data.dir, config.data.mirror = moved.dir, moved.mirror
     curriculum = load_curriculum(
         config.data, snapshot.encoder.shape.side if snapshot.encoder else 0
     )

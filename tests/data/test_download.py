@@ -5,10 +5,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from baselines import config_of
 from fake_cifar import archive, assert_is_the_fake, write_binary
 from site_on_loopback import serving
 from tiny import tiny_config
 
+import aspil_jax
 from aspil_jax import InputError
 from aspil_jax.data.sources import DATASETS, cifar100, download
 
@@ -87,6 +89,17 @@ def test_a_mirror_is_the_archives_address_or_its_folders(file, tmp_path, monkeyp
         config = tiny_config(data__dir=tmp_path / "data", data__mirror=mirror)
         assert_is_the_fake(DATASETS["cifar100"](config.data))
     assert asked == [(path, 0)]
+
+
+@pytest.mark.slow
+def test_eval_takes_the_mirror_that_a_failed_download_suggests(file, tmp_path, monkeypatch, cli):
+    small = {"data__name": "cifar100", "data__task_sizes": (2,), "train__epochs": 1}
+    aspil_jax.train(config_of("finetune", data__dir=file.parent, **small), tmp_path / "run")
+    with serving(file, cifar100, monkeypatch) as asked:
+        mirror = cifar100.PUBLISHED.url.rpartition("/")[0] + "/copy"
+        flags = [f"--config.data.dir={tmp_path}/new", f"--config.data.mirror={mirror}"]
+        status, _, errors = cli("eval", f"--workdir={tmp_path / 'run'}", *flags)
+    assert (status, asked) == (0, [("/copy", 0)]), errors
 
 
 def test_a_mirror_that_is_no_address_is_refused():
