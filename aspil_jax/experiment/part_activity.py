@@ -7,8 +7,7 @@ import numpy as np
 
 from aspil_jax.incremental import regions
 from aspil_jax.inference.embedder import Embedding
-from aspil_jax.models.network import Network
-from aspil_jax.models.variables import channel_layout
+from aspil_jax.models.network import parameter_layout
 from aspil_jax.training.outcome import Outcome
 
 
@@ -35,7 +34,7 @@ def channel_shares(
     """
     if not now:  # a head in closed form has no channels
         return {"live_share": None, "revived_kept": None}
-    layout = channel_layout(Network(outcome.architecture))["params"]
+    layout = parameter_layout(outcome.architecture)
     has_large_gamma = regions.channels_with_large_gamma(outcome.variables["params"], layout)
 
     def joined(by_space: Mapping[str, Any]) -> np.ndarray:

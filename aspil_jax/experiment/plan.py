@@ -21,8 +21,8 @@ from aspil_jax.models.channels import has_stock_layers
 from aspil_jax.models.encoders.as_backbone import as_backbone
 from aspil_jax.models.encoders.encoder import has_adapters
 from aspil_jax.models.encoders.loading import load_encoder
-from aspil_jax.models.network import Architecture, Network
-from aspil_jax.models.variables import channel_layout, leaves_where
+from aspil_jax.models.network import Architecture, parameter_layout
+from aspil_jax.models.variables import leaves_where
 from aspil_jax.storage.snapshots import Command, TaskSnapshot
 from aspil_jax.training.batches import steps_per_epoch
 from aspil_jax.training.state import Setup
@@ -73,12 +73,16 @@ class Plan:
         full_counts = curriculum.held_out_set.held_out_counts if curriculum.held_out_set else None
         return Scores.of(predicted, labels, curriculum.task_sizes[:task], full_counts)
 
-    def steps_of(self, task: int, stages: int | None = None) -> int:
-        """Returns the number of steps in the task's first `stages` stages, or by default in all."""
+    def steps_of(self, task: int, stages: int | None = None, images: int | None = None) -> int:
+        """Returns the number of steps in the task's first `stages` stages, or by default in all.
+
+        Without its count of training `images`, the memory is taken to be as full as it can be.
+        """
         if self.adaptation and task == 1:
-            return self.adaptation.steps_of(task, stages)
+            return self.adaptation.steps_of(task, stages, images)
         epochs = sum(stage.epochs for stage in self.method.stages(task)[:stages])
-        return epochs * steps_per_epoch(self.training_set_size(task), self.setup.batch_size)
+        images = images or self.training_set_size(task)
+        return epochs * steps_per_epoch(images, self.setup.batch_size)
 
 
 def encoding_of(
@@ -157,7 +161,7 @@ def _fitted(architecture: Architecture, shape: tuple[int, ...], classes: int) ->
 
 
 def _require_network_suits(method: Method, config: ConfigDict) -> None:
-    layout = channel_layout(Network(method.architecture))["params"]
+    layout = parameter_layout(method.architecture)
     if (count := sum(math.prod(one.shape) for one in jax.tree.leaves(layout))) > _MOST_PARAMETERS:
         raise InputError(
             f"This network would have {count:,} parameters, and the limit is "

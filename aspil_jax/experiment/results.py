@@ -14,6 +14,7 @@ import numpy as np
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.incremental import metrics
 from aspil_jax.incremental.class_table import classes_known, revision_of, tasks_of_classes
+from aspil_jax.system.stopwatch import seconds_include_compilation
 from aspil_jax.version import VERSION
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -45,6 +46,7 @@ def with_task(
         metrics.backward_transfer(matrix[: n + 1]) for n in range(len(matrix))
     ]
     classes = sum(scores.task_sizes)
+    compilation_counts = bool(earlier and seconds_include_compilation(earlier))
     earlier = earlier or {"task_sizes": []}
     return {
         "method": plan.config.method,
@@ -60,7 +62,7 @@ def with_task(
         "edits": earlier.get("edits", []),
         "memory_counts": np.bincount(memory_labels, minlength=classes).tolist(),
         **lists,
-        "environment": _environment(plan),
+        "environment": _environment(plan) | {"seconds_include_compilation": compilation_counts},
     }
 
 
@@ -74,7 +76,6 @@ def _environment(plan: Plan) -> dict[str, Any]:
         "device_count": jax.device_count(),
         "process_count": jax.process_count(),
         "precision": plan.setup.precision,
-        "seconds_include_compilation": False,
         **({"encoder_precision": plan.encoding.precision} if plan.encoding else {}),
     }
 

@@ -81,10 +81,7 @@ class Supervisor:
 
     def _read_clock(self) -> tuple[bool, bool]:
         now = time.monotonic()
-        return (
-            now - self._last_snapshot >= self._snapshot_seconds,
-            now >= self._deadline,
-        )
+        return now - self._last_snapshot >= self._snapshot_seconds, now >= self._deadline
 
     def save(self, snapshot: RollingSnapshot) -> None:
         processes.on_first(functools.partial(self._checkpoints.save_rolling, snapshot))

@@ -15,7 +15,7 @@ from aspil_jax.experiment.supervisor import Supervisor
 from aspil_jax.experiment.task_snapshot import task_snapshot
 from aspil_jax.incremental.regions import Regions, all_old
 from aspil_jax.models.backbones.pretrained import overlaid
-from aspil_jax.models.network import Network
+from aspil_jax.models.network import Network, parameter_layout
 from aspil_jax.models.variables import (
     channel_layout,
     fresh_variables,
@@ -78,7 +78,7 @@ def train_stages(
         ),
     )
     log = interrupted.log if interrupted else TaskLog()
-    layout = channel_layout(Network(plan.method.architecture))["params"]
+    layout = parameter_layout(plan.method.architecture)
     regions = previous.regions if previous else all_old(outcome.variables["params"], layout)
     stages, state = plan.method.stages(number), None
     for place, stage in enumerate(stages):

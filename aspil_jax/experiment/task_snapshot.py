@@ -88,7 +88,7 @@ def task_snapshot(
         + (encoder.parameters if encoder else 0),
         **part_activity.slm_and_gbf_shares(embedding),
         **part_activity.channel_shares(outcome, regions, at_revival),
-        steps=plan.steps_of(task),
+        steps=plan.steps_of(task, images=len(outcome.training_set.labels)),
         seconds=log.seconds | {"evaluate": working_seconds() - started},
         diagnosis=log.diagnoses or None,
     )

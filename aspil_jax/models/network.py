@@ -25,6 +25,7 @@ from aspil_jax.models.head import (
 )
 from aspil_jax.models.layers import Conv, Mode
 from aspil_jax.models.slm import MASK_STARTS
+from aspil_jax.models.variables import channel_layout
 
 LEVELS = "levels"  # a Flax collection: the backbone's maps
 
@@ -161,3 +162,8 @@ class AuxiliaryBranch(nn.Module):
             bridge = Conv(features, None, from_zero=True, name=f"bridge{index}")
             projected.append(bridge(FeatureMap(jax.lax.stop_gradient(level.values), None)).values)
         return _classify(self.architecture, levels[-1]).logits, projected
+
+
+def parameter_layout(architecture: Architecture) -> Tree:
+    """Returns the `Declaration` of each of the network's parameters."""
+    return channel_layout(Network(architecture))["params"]

@@ -7,6 +7,7 @@ import numpy as np
 from aspil_jax.report.measures import measured, square_matrix
 from aspil_jax.report.runs import Group
 from aspil_jax.report.tables import Cell, Spread, Table
+from aspil_jax.system.stopwatch import seconds_include_compilation
 
 _ACCURACIES = ("Average", "Last", "Forgetting", "Last, head", "Last, nearest mean")
 
@@ -56,10 +57,7 @@ def cost(groups: Sequence[Group]) -> Table:
     if older := [
         group.name
         for group in groups
-        if any(
-            run.results["environment"].get("seconds_include_compilation", True)
-            for run in group.runs
-        )
+        if any(seconds_include_compilation(run.results) for run in group.runs)
     ]:
         title += f". An older release counted compilation in {', '.join(older)}"
     return Table("cost", title, [*header, "Exemplars", "Devices"], rows)

@@ -9,8 +9,8 @@ import numpy as np
 
 from aspil_jax.models.channels import Tree, has_stock_layers
 from aspil_jax.models.layers import NORM_STATISTICS, Mode, NormStatistics
-from aspil_jax.models.network import LEVELS, Network, Output
-from aspil_jax.models.variables import channel_layout, variables_from
+from aspil_jax.models.network import LEVELS, Network, Output, parameter_layout
+from aspil_jax.models.variables import variables_from
 from aspil_jax.training import parallel
 from aspil_jax.training.companion import Batch, Feed
 from aspil_jax.training.stage import Scope, Stage
@@ -19,10 +19,6 @@ from aspil_jax.training.terms import Forward
 
 # Past any position in a batch, each of which has a key of its own.
 MIXUP_STREAM, _DROPOUT_STREAM, _COMPANION_STREAM = range(2**31, 2**31 + 3)
-
-
-def parameter_layout(setup: Setup) -> Tree:
-    return channel_layout(Network(setup.architecture))["params"]
 
 
 def image_keys(key: jax.Array, images: jax.Array) -> jax.Array:
@@ -109,7 +105,9 @@ class ForwardPass:
             self._mode(stage.trains_backbone),
             feed.levels,
             mutable=["batch_stats", LEVELS, *[NORM_STATISTICS] * stage.reads_statistics],
-            rngs=self._dropout_key() if has_stock_layers(parameter_layout(setup)) else None,
+            rngs=self._dropout_key()
+            if has_stock_layers(parameter_layout(setup.architecture))
+            else None,
         )
         changed = dict(changed)
         features, logits = parallel.whole_batch(output)
@@ -119,7 +117,7 @@ class ForwardPass:
             jnp.zeros(len(logits), jnp.int32),
             self.inputs.classes,
             variables["params"],
-            parameter_layout(setup),
+            parameter_layout(setup.architecture),
             notes=self.inputs.notes,
             label_smoothing=setup.label_smoothing,
             images=parallel.whole_batch(feed.images),

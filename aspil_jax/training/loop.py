@@ -13,7 +13,7 @@ import optax
 from aspil_jax.incremental import regions
 from aspil_jax.models.backbones.pretrained import Weights, overlaid
 from aspil_jax.models.channels import Tree
-from aspil_jax.models.network import Architecture, Network
+from aspil_jax.models.network import Architecture, Network, parameter_layout
 from aspil_jax.models.variables import channel_layout, fresh_variables
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import TaskImages, steps_per_epoch
@@ -65,7 +65,7 @@ def _compiled_steps(setup: Setup, stage: Stage) -> parallel.Mapped:
 
 @functools.cache
 def _compiled_ranking(architecture: Architecture) -> parallel.Mapped:
-    layout = channel_layout(Network(architecture))["params"]
+    layout = parameter_layout(architecture)
 
     def rank(params: Tree, costs: Tree, old_ratio: jax.Array) -> regions.Regions:
         return regions.rank(params, layout, old_ratio, costs)
@@ -94,7 +94,7 @@ class StageRun:
             kept = stage.subset(task.images.labels, exemplars)
             self._images, exemplars = task.images.only(kept), int(kept[:exemplars].sum())
         self._alternating_exemplars = exemplars if stage.half_exemplars else 0
-        self._inputs = StageInputs(
+        self.inputs = StageInputs(
             key=augment_key,
             steps=jax.device_put(np.int32(self.steps)),
             rate=jax.device_put(np.float32(stage.rate)),
@@ -119,7 +119,7 @@ class StageRun:
                 variables, fresh, layout, channel_regions, **dataclasses.asdict(stage.revival)
             )
         main = _with_zero_momentum(
-            variables, lambda: stage_optimiser(setup, stage, self._inputs, step, channel_regions)
+            variables, lambda: stage_optimiser(setup, stage, self.inputs, step, channel_regions)
         )
         own_teacher = variables if stage.own_teacher else None
         if stage.teacher:
@@ -135,7 +135,7 @@ class StageRun:
         return state._replace(auxiliary=self._first_companion(state, before))
 
     def _first_companion(self, state: TrainState, before: Outcome) -> Branch | None:
-        setup, stage, inputs = self._setup, self.stage, self._inputs
+        setup, stage, inputs = self._setup, self.stage, self.inputs
         if not (companion := stage.beside):
             return None
         variables = ForwardPass(setup, stage, state, inputs).fresh_companion(self._start_key)
@@ -157,7 +157,7 @@ class StageRun:
         setup, ranking_step = self._setup, self._ranking_step
         spans = self._spans(int(state.step), ranking_step)
         dispatch = _compiled_steps(setup, self.stage)
-        state, inputs = parallel.replicate((state, self._inputs))
+        state, inputs = parallel.replicate((state, self.inputs))
         feed = self._images.batches(
             self._order_seed,
             setup.batch_size,

@@ -8,8 +8,8 @@ import optax
 
 from aspil_jax.incremental import regions as region_masks
 from aspil_jax.incremental.regions import Regions
-from aspil_jax.models.network import Network
-from aspil_jax.models.variables import channel_layout, is_in_head, leaves_where
+from aspil_jax.models.network import parameter_layout
+from aspil_jax.models.variables import is_in_head, leaves_where
 from aspil_jax.training import schedules
 from aspil_jax.training.channel_transforms import add_l1_gradient, fade_channels, freeze_channels
 from aspil_jax.training.muon import is_kernel, muon_direction
@@ -70,7 +70,7 @@ def stage_optimiser(
 
     A rolling snapshot names the momentum by its place in the chain, so that place must not move.
     """
-    layout = channel_layout(Network(setup.architecture))["params"]
+    layout = parameter_layout(setup.architecture)
     in_head, frozen = leaves_where(is_in_head, layout), leaves_where(stage.freezes, layout)
     chain = [unmasked_optimiser(setup, inputs, step)]
     if stage.trains and stage.trains_backbone:

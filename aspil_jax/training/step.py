@@ -6,10 +6,11 @@ import optax
 
 from aspil_jax.incremental import regions
 from aspil_jax.models.channels import Tree, has_stock_layers
+from aspil_jax.models.network import parameter_layout
 from aspil_jax.models.variables import leaves_where
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import Batches
-from aspil_jax.training.forward_pass import MIXUP_STREAM, ForwardPass, image_keys, parameter_layout
+from aspil_jax.training.forward_pass import MIXUP_STREAM, ForwardPass, image_keys
 from aspil_jax.training.mixup import Targets, mixed
 from aspil_jax.training.optimiser import stage_optimiser, unmasked_optimiser
 from aspil_jax.training.stage import Stage
@@ -72,7 +73,7 @@ def train_step(
     if companion and gradients[1] is not None:
         optimiser = unmasked_optimiser(setup, inputs, state.step)
         companion = _updated(companion, optimiser, gradients[1], statistics[1])
-    layout = parameter_layout(setup)
+    layout = parameter_layout(setup.architecture)
     if stage.constrain:
         main = main.with_params(stage.constrain(main.variables["params"], layout, inputs.classes))
     if state.fading_costs is not None:
@@ -106,9 +107,8 @@ def _gradients(
         gradients, (statistics, values) = jax.grad(_loss, has_aux=True)(
             params, setup, stage, state, images[part], targets.map(lambda each: each[part]), inputs
         )
-        if has_stock_layers(
-            parameter_layout(setup)
-        ):  # a stock BatchNorm sees one device's images alone
+        # A stock BatchNorm sees one device's images alone.
+        if has_stock_layers(parameter_layout(setup.architecture)):
             statistics = parallel.device_mean(statistics)
         return parallel.device_mean(gradients), statistics, values
 

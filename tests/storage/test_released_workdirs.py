@@ -44,6 +44,7 @@ def test_a_half_finished_run_ends_as_it_did_under_the_release(tmp_path, cli, ste
     now = aspil_jax.load(workdir, 2).predict_proba(then["images"])
     np.testing.assert_allclose(now, then["run"], atol=0.02)
     assert [Workdir(workdir).snapshot(task).command for task in (1, 2, 3)] == ["train"] * 3
+    assert Workdir(workdir).snapshot().results["environment"]["seconds_include_compilation"]
 
 
 def test_a_stopped_learn_ends_as_it_did_under_the_release(tmp_path, steps_taken):

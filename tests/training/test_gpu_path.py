@@ -27,7 +27,7 @@ def traced_step(run, state):
     step = functools.partial(train_step, run._setup, run.stage)
     batch = np.zeros((4, 8, 8, 3), np.uint8), np.zeros((4, 2), np.int32)
     trace = jax.make_jaxpr(step, axis_env=[(parallel.AXIS, 1)], return_shape=True)
-    return trace(state, *batch, run._inputs)
+    return trace(state, *batch, run.inputs)
 
 
 def convolutions(run, state, monkeypatch):
@@ -116,7 +116,7 @@ def test_no_float32_product_of_a_step_a_score_or_an_export_may_use_tf32(snapshot
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     run, start = second_task_stage(snapshot, "integrate", train__precision="float32")
     images = np.zeros((1, 1, 4, 8, 8, 3), np.uint8)
-    state, inputs, stop = parallel.replicate((start, run._inputs, np.int32(1)))
+    state, inputs, stop = parallel.replicate((start, run.inputs, np.int32(1)))
     batches = Batches(images, np.zeros((1, 1, 4, 2), np.int32))
     step = loop._compiled_steps.__wrapped__(run._setup, run.stage)
     score = embedder._compiled_forward.__wrapped__(snapshot.architecture)

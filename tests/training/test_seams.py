@@ -16,7 +16,9 @@ import aspil_jax
 from aspil_jax import extend
 from aspil_jax.experiment.memory import renewed_memory
 from aspil_jax.experiment.plan import make_plan
+from aspil_jax.experiment.progress import Progress
 from aspil_jax.inference.embedder import Embedding
+from aspil_jax.methods import METHODS
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import fresh_variables
 from aspil_jax.storage.workdir import Workdir
@@ -120,6 +122,21 @@ def test_a_choice_that_is_no_set_of_indices_within_the_budget_is_refused(chosen)
 def test_values_need_a_row_for_each_image():
     with pytest.raises(aspil_jax.InputError, match="each of the 5 training images"):
         memory_by(exemplar_values=lambda *_: np.zeros(3))
+
+
+@pytest.mark.slow
+def test_the_steps_recorded_are_those_taken_when_a_method_keeps_few_exemplars(
+    tmp_path, monkeypatch
+):
+    def one_exemplar(config):
+        return dataclasses.replace(extend.one_stage(config), choose_exemplars=lambda *_: [0])
+
+    taken = []
+    monkeypatch.setattr(Progress, "advance", lambda _, count: taken.append(count))
+    monkeypatch.setitem(METHODS, "replay", one_exemplar)
+    results = aspil_jax.train(config_of("replay", train__epochs=1, memory__size=100), tmp_path)
+    assert sum(results["steps"]) == sum(taken)
+    assert not results["environment"]["seconds_include_compilation"]
 
 
 def after_two_short_tasks(root):

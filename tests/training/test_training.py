@@ -128,7 +128,7 @@ def test_the_auxiliary_branch_learns_the_new_classes(trained):
 def test_a_stage_is_told_its_class_counts_and_its_tasks_old_ratio(trained):
     snapshot = Workdir(trained("aspil")[0]).snapshot(1)
     run, start = second_task_stage(snapshot, "integrate", aspil__last_old_ratio=0.4)
-    assert run._inputs.classes.counts.tolist() == [25, 25, 60, 60, 60, 0, 0]
+    assert run.inputs.classes.counts.tolist() == [25, 25, 60, 60, 60, 0, 0]
     ranked = parallel.to_host(run._ranked(parallel.replicate(start)).regions)
     old_share = np.concatenate(list(ranked.values())).mean()
     assert old_share == pytest.approx(0.4 + 0.4 * 0.5**0.5, abs=0.003)
