@@ -9,16 +9,11 @@ import jax
 import numpy as np
 
 import aspil_jax
-from aspil_jax.experiment.plan import Plan, make_plan
-from aspil_jax.incremental import regions
-from aspil_jax.models.network import Network
-from aspil_jax.models.variables import channel_layout, fresh_variables
+from aspil_jax.experiment.plan import make_plan
 from aspil_jax.system import runtime
-from aspil_jax.training.batches import DeviceImages
-from aspil_jax.training.loop import Dispatch, StageRun, Task
-from aspil_jax.training.outcome import Outcome
-from aspil_jax.training.stage import Stage
+from aspil_jax.training.loop import Dispatch, StageRun
 from aspil_jax.training.state import TrainState
+from benchmarks.second_task import started
 from benchmarks.workers import xla
 from benchmarks.workers.prepare import config_of
 from benchmarks.workers.request import Figures, Request, Rows
@@ -29,31 +24,18 @@ runtime.tune_process()  # as `aspil_jax.train` does first
 
 def step(request: Request) -> Rows:
     plan = make_plan(config_of(request))
-    return {"": _time_stage(*_started(plan, plan.method.later_tasks[0]), request.cold)}
+    return {"": _time_stage(*started(plan, plan.method.later_tasks[0]), request.cold)}
 
 
 def stages(request: Request) -> Rows:
     plan, rows = make_plan(config_of(request)), {}
     for stage in plan.method.first_task + plan.method.later_tasks:
-        run, state = _started(plan, stage)
+        run, state = started(plan, stage)
         rows[stage.name] = _time_stage(run, state, request.cold)
         if gone := run.companion_steps:
             state = run.trimmed(state._replace(step=jax.device_put(np.int32(gone))), gone)
             rows[f"{stage.name} once a = 0"] = _time_stage(run, state, request.cold)
     return rows
-
-
-def _started(plan: Plan, stage: Stage) -> tuple[StageRun, TrainState]:
-    """On the first two tasks' images, from an untrained network that is also its own teacher."""
-    network, key = Network(plan.method.architecture), jax.random.PRNGKey(0)
-    variables = fresh_variables(network, key)
-    old, seen = map(plan.curriculum.classes_after, (1, 2))
-    images = plan.curriculum.train.of_classes(0, seen)
-    task = Task(2, DeviceImages(images, len(images.labels)), old, seen, variables)
-    run = StageRun(plan.setup, stage, task, key)
-    masks = regions.all_old(variables["params"], channel_layout(network)["params"])
-    before = Outcome(network.architecture, variables, images, 0, old, seen, None, variables)
-    return run, run.first_state(before, masks)
 
 
 def _time_stage(run: StageRun, state: TrainState, cold: bool) -> Figures:
@@ -85,15 +67,15 @@ def run(request: Request) -> Rows:
 
     def timed(self: StageRun, state: TrainState) -> Iterator[Dispatch]:
         """A dispatch that traces its step counts as time outside steps."""
-        started, earlier = time.perf_counter(), None
+        since, earlier = time.perf_counter(), None
         for done in untimed(self, state):
             jax.block_until_ready(earlier)  # leaves a GPU one dispatch to work on
             kind = self.stage, state.auxiliary is None
-            figures["in_steps_seconds"] += (time.perf_counter() - started) * (kind in traced)
+            figures["in_steps_seconds"] += (time.perf_counter() - since) * (kind in traced)
             figures["steps"] += len(done.steps)
             traced.add(kind)
             yield done
-            started, earlier, state = time.perf_counter(), done.losses, done.state
+            since, earlier, state = time.perf_counter(), done.losses, done.state
 
     with tempfile.TemporaryDirectory() as workdir, mock.patch.object(StageRun, "run", timed):
         results = aspil_jax.train(config, workdir)

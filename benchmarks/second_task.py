@@ -1,0 +1,26 @@
+"""Sets a stage up as the second task would, with no training before it."""
+
+import jax
+
+from aspil_jax.experiment.plan import Plan
+from aspil_jax.incremental import regions
+from aspil_jax.models.network import Network
+from aspil_jax.models.variables import channel_layout, fresh_variables
+from aspil_jax.training.batches import DeviceImages
+from aspil_jax.training.loop import StageRun, Task
+from aspil_jax.training.outcome import Outcome
+from aspil_jax.training.stage import Stage
+from aspil_jax.training.state import TrainState
+
+
+def started(plan: Plan, stage: Stage) -> tuple[StageRun, TrainState]:
+    """Returns the run on two tasks' images, and an untrained state that is its own teacher."""
+    network, key = Network(plan.method.architecture), jax.random.PRNGKey(0)
+    variables = fresh_variables(network, key)
+    old, seen = map(plan.curriculum.classes_after, (1, 2))
+    images = plan.curriculum.train.of_classes(0, seen)
+    task = Task(2, DeviceImages(images, len(images.labels)), old, seen, variables)
+    run = StageRun(plan.setup, stage, task, key)
+    masks = regions.all_old(variables["params"], channel_layout(network)["params"])
+    before = Outcome(network.architecture, variables, images, 0, old, seen, None, variables)
+    return run, run.first_state(before, masks)
