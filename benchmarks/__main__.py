@@ -47,7 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if any(record.get(name) != value for name, value in conditions.items()):
         parser.error(f"{file} is from another machine or config; move it away to start anew")
 
-    jobs = [job for job in all_jobs(machine["device"] == "cpu") if job.group in flags.only]
+    jobs = all_jobs(machine["device"] == "cpu", machine["fastest products"] == "bfloat16")
+    jobs = [job for job in jobs if job.group in flags.only]
     if machine["torch"] == "absent":
         print("Leaving PyTorch out: pip install -e '.[benchmark]' adds it.", file=sys.stderr)
         jobs = [job for job in jobs if not job.rival.startswith("torch")]

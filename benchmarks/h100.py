@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental import topologies
 
@@ -49,7 +50,7 @@ def stage_programs(devices: int) -> Iterator[Program]:
     names = tuple(map(str, range(classes)))
     plan = make_plan(config, divide(Dataset(blank, blank, names), config.data))
     shape = plan.setup.steps_per_dispatch, plan.setup.batch_size // devices
-    batches = Batches(np.zeros((*shape, 32, 32, 3), np.uint8), np.zeros((*shape, 2), np.int32))
+    batches = Batches(jnp.zeros((*shape, 32, 32, 3), np.uint8), jnp.zeros((*shape, 2), np.int32))
     for stage in plan.method.first_task + plan.method.later_tasks:
         run, state = started(plan, stage)
         steps = functools.partial(train_steps, plan.setup, stage)

@@ -24,15 +24,15 @@ class Runner:
     def __init__(self, workdir: Path, overrides: dict[str, str]) -> None:
         """`overrides` go to every job, over its own."""
         self._workdir, self._overrides = workdir.resolve(), overrides
-        self._prepared: set[str] = set()
+        self._prepared: list[Job] = []
 
     def machine(self, job: Job) -> dict[str, str]:
         return self._call("prepare.machine", job)[0]
 
     def measure(self, job: Job, cold: bool) -> Rows:
-        if job.rival and job.config not in self._prepared:
+        if job.rival and job not in self._prepared:
             self._call("prepare.rival_files", job)
-            self._prepared.add(job.config)
+            self._prepared.append(job)
         rows, seconds, host_gb = self._call(job.worker, job, cold)
         if job.worker.endswith(".run"):
             (figures,) = rows.values()

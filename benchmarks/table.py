@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks.jobs import GROUPS
 
-_TIMES = {"step_ms": "Step, ms", "seconds": "Seconds"}
+_TIMES = {"step_ms": "Step, ms", "ms": "Milliseconds", "seconds": "Seconds"}
 _COLUMNS = {
     "steps": ("Steps", ".0f"),
     "outside_percent": ("Outside steps, %", ".1f"),
@@ -36,7 +36,7 @@ def markdown(record: dict[str, Any]) -> str:
 
 def _table(rows: dict[str, _Samples]) -> str:
     held = {figure for samples in rows.values() for figure in samples}
-    time = "step_ms" if "step_ms" in held else "seconds"
+    time = next((figure for figure in _TIMES if figure in held), "seconds")
     columns = {figure: column for figure, column in _COLUMNS.items() if figure in held}
     first = next(iter(rows.values())).get(time)
     titles = ["", f"{_TIMES[time]} (range)", "Ratio", *(title for title, _ in columns.values())]

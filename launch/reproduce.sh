@@ -43,7 +43,7 @@ named=${#runs[@]}
     cifar100:aspil
     cifar100_best:{aspil,adjusted_kd,wa,icarl}
     cifar100:{icarl,replay,finetune,joint}
-    benchmark:{stages,optimiser,runs,scaling}
+    benchmark:{stages,optimiser,runs,resnet32,scaling,commands}
     sweep:{table1,table8,table{3,4,5,6,7,9,10,11,B1},figure{9d,A1}}
     sweep:{table{1,3,7}_mini,table2,figure16c}
 )

@@ -16,35 +16,44 @@ from benchmarks.runner import JobError, Runner
 from benchmarks.workers import ours, prepare, rival, timing
 from benchmarks.workers.request import Request
 
-SETTINGS = protocol.Settings(2, 8, 1, [2, 3, 2], 10, 4, 16, 0.1, 0.9, 5e-4)
+SETTINGS = protocol.Settings([2] * 4, 8, 1, [2, 3, 2], 10, 4, 16, 0.1, 0.9, 5e-4)
 RANDOM = np.random.default_rng(0)
 LOGITS, TAUGHT = RANDOM.normal(size=(2, 6, 7)).astype(np.float32)
 LABELS = np.array([0, 1, 2, 3, 4, 4])
 
 
-def our_size_and_loss():
-    layout = channel_layout(Network(Architecture("resnet18", 8, "plain", "linear", 7)))["params"]
+BOTH_DEPTHS = pytest.mark.parametrize(
+    ("backbone", "depths"), [("resnet18", [2] * 4), ("resnet32", [5] * 3)]
+)
+
+
+def our_size_and_loss(backbone):
+    layout = channel_layout(Network(Architecture(backbone, 8, "plain", "linear", 7)))["params"]
     forward = Forward(LOGITS, None, LABELS, Classes(2, 5, None, None), None, None, TAUGHT)
     loss = float(SigmoidCrossEntropy()(forward) + SigmoidDistillation()(forward))
     return sum(np.prod(leaf.shape) for leaf in jax.tree.leaves(layout)), pytest.approx(loss, 1e-5)
 
 
-def test_stock_jax_has_our_network_loss_and_schedule():
-    network, images = stock_jax.ResNet(SETTINGS), np.zeros((1, 32, 32, 3))
+@BOTH_DEPTHS
+def test_stock_jax_has_our_network_loss_and_schedule(backbone, depths):
+    network = stock_jax.ResNet(dataclasses.replace(SETTINGS, depths=depths))
+    images = np.zeros((1, 32, 32, 3))
     params = jax.eval_shape(lambda: network.init(jax.random.key(0), images, False))["params"]
     loss = float(stock_jax.icarl_loss(LOGITS, LABELS, TAUGHT, 2, 5))
-    assert (sum(leaf.size for leaf in jax.tree.leaves(params)), loss) == our_size_and_loss()
+    assert (sum(leaf.size for leaf in jax.tree.leaves(params)), loss) == our_size_and_loss(backbone)
     ours = [0.1 * float(schedules.rate_factor(step, 28)) for step in range(28)]
     assert SETTINGS.rates(images=100).ravel() == pytest.approx(ours)
 
 
-def test_pytorch_has_our_network_and_loss():
+@BOTH_DEPTHS
+def test_pytorch_has_our_network_and_loss(backbone, depths):
     torch = pytest.importorskip("torch")
     from benchmarks.rivals import torch_network
 
-    size = sum(array.numel() for array in torch_network.ResNet(SETTINGS).parameters())
+    network = torch_network.ResNet(dataclasses.replace(SETTINGS, depths=depths))
+    size = sum(array.numel() for array in network.parameters())
     loss = torch_network.icarl_loss(*map(torch.from_numpy, (LOGITS, LABELS, TAUGHT)), 2, 5)
-    assert (size, loss.item()) == our_size_and_loss()
+    assert (size, loss.item()) == our_size_and_loss(backbone)
 
 
 def test_the_rivals_protocol_scores_by_the_nearest_mean_of_its_exemplars():
@@ -78,7 +87,7 @@ def test_the_table_gives_medians_ranges_and_ratios_to_its_first_row():
 
 
 def test_jobs_take_turns_and_only_a_failed_one_runs_again(tmp_path, monkeypatch):
-    calls, machine = [], {"device": "cpu", "torch": "absent"}
+    calls, machine = [], {"device": "cpu", "torch": "absent", "fastest products": "float32"}
 
     def measure(self, job, cold):
         calls.append((job.name, cold))

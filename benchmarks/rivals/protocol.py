@@ -15,7 +15,7 @@ PADDING = 4
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    blocks: int  # in each of the four levels
+    depths: list[int]  # the blocks of each level
     width: int
     stem_stride: int
     task_sizes: list[int]
@@ -25,14 +25,17 @@ class Settings:
     rate: float
     momentum: float
     weight_decay: float
+    last_gamma: float = 1.0  # of each block, at the start
+    bfloat16: bool = False  # for the tuned loop on a CPU; on a GPU it always is
 
     def block_shapes(self) -> Iterator[tuple[int, int, int]]:
         """Each residual block's input channels, output channels and stride."""
         inputs = self.width
-        for level, block in itertools.product(range(4), range(self.blocks)):
-            outputs = self.width * 2**level
-            yield inputs, outputs, 2 if level and not block else 1
-            inputs = outputs
+        for level, depth in enumerate(self.depths):
+            for block in range(depth):
+                outputs = self.width * 2**level
+                yield inputs, outputs, 2 if level and not block else 1
+                inputs = outputs
 
     def rates(self, images: int) -> np.ndarray:
         """[epochs, steps in an epoch] learning rates."""

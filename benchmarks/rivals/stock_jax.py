@@ -20,17 +20,21 @@ class ResNet(nn.Module):
     def __call__(self, images: jax.Array, train: bool) -> tuple[jax.Array, jax.Array]:
         """Features and logits."""
 
-        def conv_norm(x: jax.Array, outputs: int, size: int, stride: int) -> jax.Array:
+        def conv_norm(
+            x: jax.Array, outputs: int, size: int, stride: int, gamma: float = 1.0
+        ) -> jax.Array:
             start = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
             x = nn.Conv(
                 outputs, (size, size), stride, size // 2, use_bias=False, kernel_init=start
             )(x)
-            return nn.BatchNorm(not train, momentum=0.9)(x)
+            scale = nn.initializers.constant(gamma)
+            return nn.BatchNorm(not train, momentum=0.9, scale_init=scale)(x)
 
         x = (images - protocol.PIXEL_MEAN) / protocol.PIXEL_DEVIATION
         x = nn.relu(conv_norm(x, self.settings.width, 3, self.settings.stem_stride))
         for _, outputs, stride in self.settings.block_shapes():
-            residual = conv_norm(nn.relu(conv_norm(x, outputs, 3, stride)), outputs, 3, 1)
+            inner = nn.relu(conv_norm(x, outputs, 3, stride))
+            residual = conv_norm(inner, outputs, 3, 1, self.settings.last_gamma)
             x = nn.relu(residual + (conv_norm(x, outputs, 1, stride) if stride > 1 else x))
         features = x.mean((1, 2))
         return features, nn.Dense(sum(self.settings.task_sizes))(features)

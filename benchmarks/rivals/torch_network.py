@@ -18,10 +18,11 @@ class ConvNorm(nn.Sequential):
 
 
 class Block(nn.Module):
-    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int, last_gamma: float) -> None:
         super().__init__()
         self.first = ConvNorm(inputs, outputs, 3, stride)
         self.second = ConvNorm(outputs, outputs, 3, 1)
+        nn.init.constant_(self.second[1].weight, last_gamma)
         self.shortcut = ConvNorm(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -34,11 +35,12 @@ class ResNet(nn.Module):
         self.backbone = nn.Sequential(
             ConvNorm(3, settings.width, 3, settings.stem_stride),
             nn.ReLU(inplace=True),
-            *(Block(*shape) for shape in settings.block_shapes()),
+            *(Block(*shape, settings.last_gamma) for shape in settings.block_shapes()),
             nn.AdaptiveAvgPool2d(1),
             nn.Flatten(),
         )
-        self.head = nn.Linear(8 * settings.width, sum(settings.task_sizes))
+        features = settings.width * 2 ** (len(settings.depths) - 1)
+        self.head = nn.Linear(features, sum(settings.task_sizes))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.head(self.backbone(x))

@@ -38,6 +38,7 @@ class Learner(protocol.Learner):
         super().__init__(settings)
         torch.manual_seed(0)
         torch.backends.cudnn.benchmark = True
+        self._bfloat16 = _ON_GPU or settings.bfloat16
         self.network = torch_network.ResNet(settings).to(DEVICE)
         # One teacher, refilled for each task, so that its CUDA graph is recorded once.
         self._teacher = self.network.folded_copy()
@@ -50,7 +51,7 @@ class Learner(protocol.Learner):
     def _eager_loss(
         self, images: torch.Tensor, labels: torch.Tensor, bounds: torch.Tensor, distil: bool
     ) -> torch.Tensor:
-        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=_ON_GPU):
+        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=self._bfloat16):
             taught = self._teacher(images) if distil else None
             logits = self.network(images)
         return torch_network.icarl_loss(logits, labels, taught, bounds[0], bounds[1])
@@ -87,6 +88,6 @@ class Learner(protocol.Learner):
     def features(self, images: np.ndarray) -> np.ndarray:
         backbone = self.network.folded_copy().backbone.to(memory_format=torch.channels_last)
         batches = torch.from_numpy(images).to(DEVICE).split(1024 if _ON_GPU else 128)
-        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=_ON_GPU):
+        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=self._bfloat16):
             rows = [backbone(_normalised(batch)) for batch in batches]
         return torch.cat(rows).float().cpu().numpy()

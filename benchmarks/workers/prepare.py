@@ -17,10 +17,11 @@ import aspil_jax
 from aspil_jax.config.values import resolve, with_overrides
 from aspil_jax.experiment.plan import make_plan
 from aspil_jax.models.backbones.base import STEMS
+from aspil_jax.system import runtime
 from benchmarks.rivals.protocol import Settings
 from benchmarks.workers.request import Request
 
-_BLOCKS = {"resnet10": 1, "resnet18": 2}
+_RESNETS = {"resnet10": ([1] * 4, 1.0), "resnet18": ([2] * 4, 1.0), "resnet32": ([5] * 3, 0.0)}
 
 
 def config_of(request: Request) -> ConfigDict:
@@ -43,6 +44,7 @@ def machine(request: Request) -> dict[str, str]:
     return {
         "device": jax.devices()[0].device_kind,
         "processor": processor[1] if processor else platform.machine(),
+        "fastest products": runtime.fastest_product_precision(),
         "cores": str(len(os.sched_getaffinity(0))),
         "jax": jax.__version__,
         "torch": torch.__version__ if torch else "absent",
@@ -54,8 +56,9 @@ def rival_files(request: Request) -> None:
     config, stem = plan.config, STEMS[plan.config.model.stem]
     if stem.pooled or (config.icarl.head, config.data.augment) != ("linear", "basic"):
         sys.exit("The rivals have only a 3x3 stem, a linear head and the basic augmentation.")
+    depths, last_gamma = _RESNETS[config.model.backbone]
     settings = Settings(
-        blocks=_BLOCKS[config.model.backbone],
+        depths=depths,
         width=config.model.width,
         stem_stride=stem.stride,
         task_sizes=list(config.data.task_sizes),
@@ -65,6 +68,8 @@ def rival_files(request: Request) -> None:
         rate=config.icarl.rate,
         momentum=config.train.momentum,
         weight_decay=config.train.weight_decay,
+        last_gamma=last_gamma,
+        bfloat16=config.train.precision == "bfloat16",
     )
     request.rival_file(".json").write_text(json.dumps(dataclasses.asdict(settings)))
     train, test = plan.curriculum.train, plan.curriculum.test

@@ -1,6 +1,7 @@
 """What a job's process is told, and what it answers."""
 
 import dataclasses
+import zlib
 from pathlib import Path
 
 Figures = dict[str, float]
@@ -17,4 +18,6 @@ class Request:
 
     def rival_file(self, suffix: str) -> Path:
         """The rivals' copy of the config's data (.npz) or settings (.json)."""
-        return Path(self.workdir, self.config).with_suffix(suffix)
+        fields = {name: value for name, value in self.overrides.items() if name != "data.dir"}
+        digest = zlib.crc32(repr((self.config, sorted(fields.items()))).encode())
+        return Path(self.workdir, f"rivals-{digest:08x}{suffix}")
