@@ -6,7 +6,7 @@ import sys
 
 import jax
 
-from aspil_jax.system import runtime
+from aspil_jax.system import heap
 
 
 def join(flags: argparse.Namespace) -> None:
@@ -21,7 +21,7 @@ def join(flags: argparse.Namespace) -> None:
         flags.refuse(f"--coordinator must be HOST:PORT, not {flags.coordinator!r}")
     if not 0 <= flags.process_id < flags.processes:
         flags.refuse("--process_id must be 0 or more, and less than --processes")
-    runtime.keep_heap()  # before JAX starts its threads
+    heap.keep_heap()  # before JAX starts its threads
     jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     print(f"Waiting for {flags.processes} processes at {flags.coordinator} ...", file=sys.stderr)
     jax.distributed.initialize(

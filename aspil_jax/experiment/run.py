@@ -20,7 +20,7 @@ from aspil_jax.experiment.supervisor import Supervisor
 from aspil_jax.experiment.task import learn_task
 from aspil_jax.storage.snapshots import RollingSnapshot, TaskSnapshot
 from aspil_jax.storage.workdir import Workdir
-from aspil_jax.system import processes, runtime
+from aspil_jax.system import heap, processes, runtime
 from aspil_jax.system.interrupts import sigterm
 
 
@@ -59,7 +59,8 @@ def learn_remaining(
     plan.curriculum.require_classes(snapshot.class_names if snapshot else [])
     first = snapshot.task + 1 if snapshot else 1
     interrupted = processes.on_first(lambda: folder.checkpoints.load_rolling(first))
-    with contextlib.closing(_progress_from(plan, folder, snapshot, interrupted)) as progress:
+    progress = _progress_from(plan, folder, snapshot, interrupted)
+    with contextlib.closing(progress), heap.trimmed_on_growth():
         interval = plan.config.train.snapshot_seconds
         supervisor = Supervisor(folder.checkpoints, progress, interval, deadline)
         if plan.adaptation and not snapshot:

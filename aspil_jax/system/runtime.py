@@ -1,36 +1,20 @@
 """Settings that suit XLA to this machine without the user setting anything."""
 
-import ctypes
 import functools
 import os
-import platform
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
 
-Result = TypeVar("Result")
+from aspil_jax.system.heap import keep_heap
 
-# From glibc's malloc.h.
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+Result = TypeVar("Result")
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "aspil_jax"
-
-
-def keep_heap() -> None:
-    """Stops glibc from handing XLA's scratch memory back to the system after each step.
-
-    It has its full effect only before JAX first computes, when JAX's threads do not exist yet.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        # Keeps XLA's scratch buffer on the heap; else each step maps it and faults it in afresh.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_ARENA_MAX, 1)
-        libc.mallopt(_M_TRIM_THRESHOLD, -1)  # never
 
 
 def tune_process() -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 import aspil_jax
 from aspil_jax.experiment.plan import make_plan
-from aspil_jax.system import runtime
+from aspil_jax.system import heap, runtime
 from aspil_jax.training.loop import Dispatch, StageRun
 from aspil_jax.training.state import TrainState
 from benchmarks.second_task import started
@@ -50,7 +50,8 @@ def _time_stage(run: StageRun, state: TrainState, cold: bool) -> Figures:
                 latest = done.losses
                 yield len(done.steps)
 
-    figures = time_steps(dispatches(), lambda: jax.block_until_ready(latest), cold)
+    with heap.trimmed_on_growth():  # as in `aspil_jax.train`
+        figures = time_steps(dispatches(), lambda: jax.block_until_ready(latest), cold)
     if cold:
         return figures
     profiled = run.run(state)
