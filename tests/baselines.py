@@ -20,7 +20,6 @@ def logs(*rows):
 def config_of(method, **overrides):
     small = {"model__backbone": "two_layers", "train__epochs": 48, "abd__generator_width": 16}
     small["foster__largest_beta"] = 0.9  # for classes of 10 and 60 images
-    small |= {"foster__boost_share": 0.57, "foster__compress_share": 0.43}  # no slower than others
     return tiny_config(method=method, **small | overrides)
 
 

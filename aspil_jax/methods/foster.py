@@ -20,10 +20,10 @@ from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.stage import Stage
 from aspil_jax.training.terms import Classes, CrossEntropy, Distillation, Forward, Term
 
-# The source boosts for 170 epochs, which is all that PyCIL gives WA or BiC, and compresses for 130.
+# The source boosts for 170 epochs and compresses for 130.
 _FIELDS = RATE | {
-    "boost_share": positive(1.0, 1000),
-    "compress_share": positive(130 / 170, 1000),
+    "boost_share": positive(170 / 300, 1000),
+    "compress_share": positive(130 / 300, 1000),
     "largest_beta": share(0.99),
 }
 _TEMPERATURE = 2.0

@@ -28,9 +28,13 @@ def test_beta_follows_the_sources_list_for_2000_exemplars():
     assert betas == pytest.approx(np.linspace(0.98, 0.94, 9))
 
 
-def test_where_others_train_for_170_epochs_the_stages_have_the_sources_lengths():
-    stages = declare_method(tiny_config(method="foster", train__epochs=170)).later_tasks
-    assert [stage.epochs for stage in stages] == [170, 130]
+def test_the_stages_share_the_epochs_unless_each_is_given_its_own():
+    def lengths(**fields):
+        stages = declare_method(tiny_config(method="foster", **fields)).later_tasks
+        return [stage.epochs for stage in stages]
+
+    assert lengths(train__epochs=300) == [170, 130]
+    assert lengths(train__epochs=28, foster__boost_share=1, foster__compress_share=0.76) == [28, 21]
 
 
 def test_boosting_sums_the_joint_heads_two_losses_and_the_copys_own():
