@@ -1,6 +1,6 @@
 """Compiles each stage of cifar100.py, and an encoder, for H100s that need not be there.
 
-It needs the extra `cuda` or `cuda13`, and prints a table of what each device would run.
+It needs the extra `cuda`, and prints a table of what each device would run.
 """
 
 import argparse
