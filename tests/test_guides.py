@@ -123,6 +123,8 @@ def test_every_link_in_the_manual_has_its_file_and_heading():
         for link in re.findall(r"\]\((?!http)([^)\s]+)\)", page.read_text(encoding="utf-8")):
             file, _, anchor = link.partition("#")
             target = page.parent / file if file else page
-            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert target.is_file(), f"{page.name}: {link}"
+            content = target.read_text(encoding="utf-8") if anchor else ""
+            headings = re.findall(r"^#+ (.*)", content, re.MULTILINE)
             anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
             assert not anchor or anchor in anchors, f"{page.name}: {link}"
