@@ -103,11 +103,11 @@ def _cholesky(gram: np.ndarray, penalty: float) -> np.ndarray:
 
 
 def _solved(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return scipy.linalg.cho_solve((factor, True), right, check_finite=False)
+    return scipy.linalg.cho_solve((factor, True), right.astype(float), check_finite=False)
 
 
 def _inverse_forms(factor: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Returns rᵀ A⁻¹ r for each row r, where A has the Cholesky `factor`."""
     parts = np.array_split(rows, 1 + len(rows) // _ROWS_IN_A_SOLVE)
     solve = functools.partial(scipy.linalg.solve_triangular, factor, lower=True, check_finite=False)
-    return np.concatenate([np.square(solve(part.T)).sum(0) for part in parts])
+    return np.concatenate([np.square(solve(part.T.astype(float))).sum(0) for part in parts])

@@ -41,7 +41,8 @@ class FeatureCache:
     @contextlib.contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
         self._file.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.closing(sqlite3.connect(self._file, _SECONDS_TO_WAIT)) as table, table:
+        connection = sqlite3.connect(self._file, timeout=_SECONDS_TO_WAIT)
+        with contextlib.closing(connection) as table, table:
             table.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, row BLOB)")
             yield table
 
