@@ -99,15 +99,14 @@ class ForwardPass:
 
     def _network_on(self, feed: Feed) -> tuple[Forward, Tree]:
         setup, stage, variables = self.setup, self.stage, self.state.main.variables
+        layout = parameter_layout(setup.architecture)
         output, changed = Network(setup.architecture).apply(
             variables,
             feed.images,
             self._mode(stage.trains_backbone),
             feed.levels,
             mutable=["batch_stats", LEVELS, *[NORM_STATISTICS] * stage.reads_statistics],
-            rngs=self._dropout_key()
-            if has_stock_layers(parameter_layout(setup.architecture))
-            else None,
+            rngs=self._dropout_key() if has_stock_layers(layout) else None,
         )
         changed = dict(changed)
         features, logits = parallel.whole_batch(output)
@@ -117,7 +116,7 @@ class ForwardPass:
             jnp.zeros(len(logits), jnp.int32),
             self.inputs.classes,
             variables["params"],
-            parameter_layout(setup.architecture),
+            layout,
             notes=self.inputs.notes,
             label_smoothing=setup.label_smoothing,
             images=parallel.whole_batch(feed.images),
