@@ -4,8 +4,8 @@ import jax
 
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.incremental import regions
-from aspil_jax.models.network import Network
-from aspil_jax.models.variables import channel_layout, fresh_variables
+from aspil_jax.models.network import Network, parameter_layout
+from aspil_jax.models.variables import fresh_variables
 from aspil_jax.training.batches import DeviceImages
 from aspil_jax.training.loop import StageRun, Task
 from aspil_jax.training.outcome import Outcome
@@ -21,6 +21,6 @@ def started(plan: Plan, stage: Stage) -> tuple[StageRun, TrainState]:
     images = plan.curriculum.train.of_classes(0, seen)
     task = Task(2, DeviceImages(images, len(images.labels)), old, seen, variables)
     run = StageRun(plan.setup, stage, task, key)
-    masks = regions.all_old(variables["params"], channel_layout(network)["params"])
+    masks = regions.all_old(variables["params"], parameter_layout(network.architecture))
     before = Outcome(network.architecture, variables, images, 0, old, seen, None, variables)
     return run, run.first_state(before, masks)

@@ -39,7 +39,10 @@ QUICK = "--config=quickstart.py"
         (["eval", "--workdir=nowhere"], "nowhere is not a folder"),
         (["eval", "--workdir=."], "holds no finished task"),
         (["eval", "--workdir=.", "--format=xml"], "invalid choice"),
-        (["eval", "--workdir=.", "--config.seed=1"], "data.mirror and data.layout may be set"),
+        (
+            ["eval", "--workdir=.", "--config.seed=1"],
+            "only data.dir, data.mirror and data.layout may be set",
+        ),
         (["--config=folder.py"], "Use `aspil learn"),
         (["lern", "--workdir=x"], "did you mean learn?"),
         (["learn", "--data=x"], "Give the model's folder"),
