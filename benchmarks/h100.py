@@ -20,19 +20,19 @@ from aspil_jax.config.values import resolve, with_overrides
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.tasks import divide
 from aspil_jax.experiment.plan import make_plan
+from aspil_jax.inference.encoding import IMAGES_AT_A_TIME
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.encoders.loading import load_encoder
-from aspil_jax.models.kernels.convolution import stock_kernels
 from aspil_jax.system.runtime import full_precision
 from aspil_jax.training import parallel
 from aspil_jax.training.batches import Batches
 from aspil_jax.training.step import train_steps
 from benchmarks.gpu_program import launches
-from benchmarks.second_task import started
+from benchmarks.second_task import each_kind_of_step
 
 _TARGET = Path(__file__).with_suffix(".txtpb")
 _AS_ON_A_GPU = {"train.precision": "bfloat16", "train.steps_per_dispatch": "16"}
-_ENCODER, _ENCODED_AT_A_TIME = "dinov2-small", 128
+_ENCODER = "dinov2-small"
 _COLUMNS = ("kernels", "library calls", "collectives")
 
 
@@ -51,19 +51,14 @@ def stage_programs(devices: int) -> Iterator[Program]:
     plan = make_plan(config, divide(Dataset(blank, blank, names), config.data))
     shape = plan.setup.steps_per_dispatch, plan.setup.batch_size // devices
     batches = Batches(jnp.zeros((*shape, 32, 32, 3), np.uint8), jnp.zeros((*shape, 2), np.int32))
-    for stage in plan.method.first_task + plan.method.later_tasks:
-        run, state = started(plan, stage)
-        steps = functools.partial(train_steps, plan.setup, stage)
-        states = {stage.name: state}
-        if run.companion_steps:
-            states[f"{stage.name} once a = 0"] = run.trimmed(state, run.companion_steps)
-        for name, state in states.items():
-            yield Program(name, steps, (state, batches, run.inputs, np.int32(0)), trains=True)
+    for name, run, state in each_kind_of_step(plan):
+        steps = functools.partial(train_steps, plan.setup, run.stage)
+        yield Program(name, steps, (state, batches, run.inputs, np.int32(0)), trains=True)
 
 
 def encoder_programs(devices: int) -> Iterator[Program]:
     encoder = load_encoder(_ENCODER)
-    images = np.zeros((_ENCODED_AT_A_TIME // devices, *encoder.image_shape), np.uint8)
+    images = np.zeros((IMAGES_AT_A_TIME // devices, *encoder.image_shape), np.uint8)
     features = functools.partial(encoder.shape.features, precision="bfloat16")
     yield Program(_ENCODER, features, (encoder.variables, images), trains=False)
 
@@ -84,7 +79,7 @@ def compiled(program: Program, devices: int) -> jax.stages.Compiled:
         return jax.ShapeDtypeStruct((devices, *leaf.shape), leaf.dtype, sharding=sharding)
 
     mapped = jax.shard_map(on_one_device, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False)
-    with stock_kernels(), mock.patch.object(jax, "device_count", return_value=devices):
+    with mock.patch.multiple(jax, default_backend=lambda: "gpu", device_count=lambda: devices):
         jitted = jax.jit(mapped, donate_argnums=(0,) if program.trains else ())
         return jitted.lower(*jax.tree.map(stacked, program.arguments)).compile()
 

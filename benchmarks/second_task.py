@@ -1,6 +1,9 @@
 """Sets a stage up as the second task would, with no training before it."""
 
+from collections.abc import Iterator
+
 import jax
+import numpy as np
 
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.incremental import regions
@@ -24,3 +27,13 @@ def started(plan: Plan, stage: Stage) -> tuple[StageRun, TrainState]:
     masks = regions.all_old(variables["params"], parameter_layout(network.architecture))
     before = Outcome(network.architecture, variables, images, 0, old, seen, None, variables)
     return run, run.first_state(before, masks)
+
+
+def each_kind_of_step(plan: Plan) -> Iterator[tuple[str, StageRun, TrainState]]:
+    """Yields each stage by name, and again without its auxiliary branch if that leaves."""
+    for stage in plan.method.first_task + plan.method.later_tasks:
+        run, state = started(plan, stage)
+        yield stage.name, run, state
+        if gone := run.companion_steps:
+            state = state._replace(step=jax.device_put(np.int32(gone)))
+            yield f"{stage.name} once a = 0", run, run.trimmed(state, gone)

@@ -20,7 +20,7 @@ from aspil_jax.system.terminal import progress_bar
 from aspil_jax.training import parallel
 
 _IMAGES_PER_CPU = 4  # a CPU is fastest while a batch stays in its cache
-_IMAGES_AT_A_TIME = 128
+IMAGES_AT_A_TIME = 128
 
 
 @functools.cache
@@ -53,7 +53,7 @@ class Encoding:
             fitted = fitted_arrays(batch, self.encoder.image_shape)
             return encode(self._variables, parallel.shard(fitted))
 
-        per_gpu = math.ceil(_IMAGES_AT_A_TIME / jax.local_device_count())
+        per_gpu = math.ceil(IMAGES_AT_A_TIME / jax.local_device_count())
         per_device = _IMAGES_PER_CPU if jax.default_backend() == "cpu" else per_gpu
         return in_batches(features, images, per_device) if len(images) else self._empty(0)
 
@@ -71,8 +71,8 @@ class Encoding:
         """Returns what `cached` does. Past the deadline, it saves one more part and raises."""
         features = self._empty(len(images))
         with sigterm.waiting(), progress_bar("encoding images", len(images)) as bar:
-            for start in range(0, len(images), _IMAGES_AT_A_TIME):
-                part = slice(start, start + _IMAGES_AT_A_TIME)
+            for start in range(0, len(images), IMAGES_AT_A_TIME):
+                part = slice(start, start + IMAGES_AT_A_TIME)
                 saved = self._cache.saved
                 features[part] = self.cached(images[part])
                 bar.update(len(features[part]))

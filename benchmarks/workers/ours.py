@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from unittest import mock
 
 import jax
-import numpy as np
 
 import aspil_jax
 from aspil_jax.experiment.plan import make_plan
 from aspil_jax.system import heap, runtime
 from aspil_jax.training.loop import Dispatch, StageRun
 from aspil_jax.training.state import TrainState
-from benchmarks.second_task import started
+from benchmarks.second_task import each_kind_of_step, started
 from benchmarks.workers import xla
 from benchmarks.workers.prepare import config_of
 from benchmarks.workers.request import Figures, Request, Rows
@@ -28,14 +27,8 @@ def step(request: Request) -> Rows:
 
 
 def stages(request: Request) -> Rows:
-    plan, rows = make_plan(config_of(request)), {}
-    for stage in plan.method.first_task + plan.method.later_tasks:
-        run, state = started(plan, stage)
-        rows[stage.name] = _time_stage(run, state, request.cold)
-        if gone := run.companion_steps:
-            state = run.trimmed(state._replace(step=jax.device_put(np.int32(gone))), gone)
-            rows[f"{stage.name} once a = 0"] = _time_stage(run, state, request.cold)
-    return rows
+    kinds = each_kind_of_step(make_plan(config_of(request)))
+    return {name: _time_stage(run, state, request.cold) for name, run, state in kinds}
 
 
 def _time_stage(run: StageRun, state: TrainState, cold: bool) -> Figures:

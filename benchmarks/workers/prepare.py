@@ -16,12 +16,12 @@ from ml_collections import ConfigDict
 import aspil_jax
 from aspil_jax.config.values import resolve, with_overrides
 from aspil_jax.experiment.plan import make_plan
-from aspil_jax.models.backbones.base import STEMS
+from aspil_jax.models.backbones import BACKBONES
+from aspil_jax.models.backbones.base import STEMS, Masking
+from aspil_jax.models.backbones.resnet import ResNet
 from aspil_jax.system import runtime
 from benchmarks.rivals.protocol import Settings
 from benchmarks.workers.request import Request
-
-_RESNETS = {"resnet10": ([1] * 4, 1.0), "resnet18": ([2] * 4, 1.0), "resnet32": ([5] * 3, 0.0)}
 
 
 def config_of(request: Request) -> ConfigDict:
@@ -56,9 +56,13 @@ def rival_files(request: Request) -> None:
     config, stem = plan.config, STEMS[plan.config.model.stem]
     if stem.pooled or (config.icarl.head, config.data.augment) != ("linear", "basic"):
         sys.exit("The rivals have only a 3x3 stem, a linear head and the basic augmentation.")
-    depths, last_gamma = _RESNETS[config.model.backbone]
+    resnet = BACKBONES[config.model.backbone](
+        width=config.model.width, stem=stem, masking=Masking(), signed=False
+    )
+    if not isinstance(resnet, ResNet) or resnet.bottleneck:
+        sys.exit("The rivals have only ResNets of basic blocks.")
     settings = Settings(
-        depths=depths,
+        depths=list(resnet.depths),
         width=config.model.width,
         stem_stride=stem.stride,
         task_sizes=list(config.data.task_sizes),
@@ -68,7 +72,7 @@ def rival_files(request: Request) -> None:
         rate=config.icarl.rate,
         momentum=config.train.momentum,
         weight_decay=config.train.weight_decay,
-        last_gamma=last_gamma,
+        last_gamma=resnet.last_gamma,
         bfloat16=config.train.precision == "bfloat16",
     )
     request.rival_file(".json").write_text(json.dumps(dataclasses.asdict(settings)))

@@ -12,6 +12,7 @@ from tiny import losses_at, second_task_stage, state_after, tiny_config
 import aspil_jax
 from aspil_jax.experiment.epoch_losses import EpochLosses
 from aspil_jax.inference import embedder, exports
+from aspil_jax.models.kernels.convolution import convolve, stock_kernels
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import loop, parallel
 from aspil_jax.training.batches import Batches
@@ -31,8 +32,8 @@ def traced_step(run, state):
 
 
 def convolutions(run, state, monkeypatch):
-    """Those of one step as a GPU gets it, gradients included."""
-    with monkeypatch.context() as patch:
+    """Those of one step as a GPU gets it, with gradients and the 1x1 ones that become products."""
+    with monkeypatch.context() as patch, stock_kernels():
         patch.setattr(jax, "default_backend", lambda: "gpu")
         equations = traced_step(run, state)[0].eqns
     return [each for each in equations if each.primitive.name == "conv_general_dilated"]
@@ -90,6 +91,19 @@ def test_a_step_does_no_convolution_that_its_stage_does_not_need(snapshot, monke
     with_gradients = 3 * forward - 1  # the images need none
     assert count("isolate", aspil__kd_in_isolation=False) == with_gradients
     assert count("integrate", steps_done=58) == with_gradients + forward < count("integrate")
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "primitive"),
+    [(1, 1, "dot_general"), (1, 2, "conv_general_dilated"), (3, 1, "conv_general_dilated")],
+)
+def test_a_gpu_takes_a_1x1_convolution_as_a_product(size, stride, primitive, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    x, kernel = np.ones((2, 4, 4, 8), "bfloat16"), np.ones((size, size, 8, 8), "bfloat16")
+    traced = jax.make_jaxpr(lambda x, kernel: convolve(x, kernel, stride))(x, kernel)
+    names = {each.primitive.name for each in traced.eqns}
+    assert names & {"dot_general", "conv_general_dilated"} == {primitive}
+    assert traced.out_avals[0].dtype == "bfloat16"
 
 
 def test_losses_are_read_once_an_epoch_one_dispatch_late(monkeypatch):

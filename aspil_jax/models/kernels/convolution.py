@@ -24,7 +24,7 @@ _wants_stock = contextvars.ContextVar("wants_stock", default=False)
 
 @contextlib.contextmanager
 def stock_kernels() -> Iterator[None]:
-    """Traces plain convolutions, for a program that is exported or counted and not run here."""
+    """Traces plain convolutions, as for a program that is exported or counted."""
     token = _wants_stock.set(True)
     try:
         yield
@@ -34,9 +34,11 @@ def stock_kernels() -> Iterator[None]:
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Convolves NHWC `x` with a square HWIO `kernel` of odd size."""
-    if jax.default_backend() != "cpu" or _wants_stock.get():
-        return stock_convolve(x, kernel, stride)
     size, _, channels, _ = kernel.shape
+    # A GPU fuses casts and biases into a product, and launches them apart around a convolution.
+    is_product = (size, stride) == (1, 1)
+    if _wants_stock.get() or (jax.default_backend() != "cpu" and not is_product):
+        return stock_convolve(x, kernel, stride)
     if (size, stride) == (3, 1) and channels > _FEW_CHANNELS and winograd.is_faster(*x.shape[1:]):
         return winograd.convolve(x, kernel)
     if size == 1 or channels <= _FEW_CHANNELS or max(x.shape[1:3]) <= _SMALL_MAP * stride:
