@@ -6,7 +6,6 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-import scipy.special
 
 from aspil_jax.errors import InputError
 from aspil_jax.incremental.leave_one_out import ClassMeans, distinct_rows
@@ -69,9 +68,11 @@ class Predictor:
                 f"{1 / (count + 1):.0%} or more of taught images may be rejected.",
                 stacklevel=3,
             )
+        from scipy.special import betainc  # slow to import, and only rejection needs it
+
         # Harrell and Davis's quantile, a weighted mean of ranks, varies less than one rank does.
         ranks = (count + 1) * np.array([share, 1 - share])
-        weights = np.diff(scipy.special.betainc(*ranks, np.arange(count + 1) / count))
+        weights = np.diff(betainc(*ranks, np.arange(count + 1) / count))
         return float(weights @ np.sort(self._taught_familiarity))
 
     @functools.cached_property

@@ -114,3 +114,13 @@ for name in COMMANDS.keys() - {"sweep"}:
 print("loaded", sorted({"jax", "numpy", "PIL", "ml_collections"} & sys.modules.keys()))
 """
     assert output_of(python("-c", program)).endswith("loaded []\n")
+
+
+@pytest.mark.slow
+def test_predict_imports_nothing_that_only_training_or_rejection_needs():
+    program = """
+import sys
+import aspil_jax.cli.predict
+print(sorted({"scipy.special", "sklearn", "matplotlib", "onnx"} & sys.modules.keys()))
+"""
+    assert output_of(python("-c", program)) == "[]\n"

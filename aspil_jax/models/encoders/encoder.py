@@ -9,6 +9,7 @@ import numpy as np
 
 from aspil_jax.models.backbones.vit import ADAPTER, ViT
 from aspil_jax.models.channels import Tree
+from aspil_jax.models.kernels.convolution import stock_kernels
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, Network
 
@@ -49,7 +50,8 @@ class EncoderShape:
             sizes = self.patch, self.width, self.blocks, self.heads, self.hidden
             rows = ViT(*sizes, precision, has_adapters(variables)).apply(variables, pixels)
         else:
-            rows, _ = Network(RESNET18).apply(variables, images, Mode())
+            with stock_kernels():  # a few images do not repay Winograd's transform of the kernels
+                rows, _ = Network(RESNET18).apply(variables, images, Mode())
         return rows[:, None, None].astype(FEATURE_TYPE)
 
 
