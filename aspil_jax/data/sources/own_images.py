@@ -125,6 +125,8 @@ def read(
         raise InputError(f"{images} has {splits.scored_on} images, but no training images.")
     if not encode:
         advice = "Divide them into parts, or start a model with"
+        if taught is None:  # an experiment's encoder sets the size itself
+            advice = "`aspil learn --encoder` takes more. Without model.encoder, you can choose"
         require_room(len(splits.train) + len(splits.held_out), reading.shape, advice)
     decoder, find = Decoder(reading), known.finder()
 
