@@ -12,6 +12,7 @@ from aspil_jax.config.values import resolve, resolve_stored
 from aspil_jax.data import decoding, folders
 from aspil_jax.data.pixels import Reading
 from aspil_jax.data.sources import own_images
+from aspil_jax.data.tasks import load_curriculum
 
 
 def dataset(images, labels=None, known=(), skip=False):
