@@ -2,6 +2,7 @@ import gc
 import importlib.metadata
 import os
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -27,6 +28,7 @@ os.environ.update(
     no_proxy="127.0.0.1",
 )
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # else every subprocess compiles the package anew
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
 gc.set_threshold(100_000)  # tracing makes millions of objects, and few of them are garbage
 
 _TRAINED_MODELS = ("taught", "trained", "ran", "long_run", "muon_run", "two_calls")  # fixtures
@@ -54,6 +56,14 @@ def _compilation_cache():
     from aspil_jax.system import runtime
 
     runtime.tune_process()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _room_for_programs():
+    """Makes room sooner than a run would, so that none does while a test counts compilations."""
+    from aspil_jax.system import runtime
+
+    runtime.make_room_for_programs(share=0.45)
 
 
 @pytest.fixture(scope="session")

@@ -33,6 +33,10 @@ def resident_bytes() -> int:
     return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
 
 
+def mapped_regions() -> int:
+    return Path("/proc/self/maps").read_bytes().count(b"\n")
+
+
 @contextlib.contextmanager
 def trimmed_on_growth() -> Iterator[None]:
     """Hands the heap's free pages back whenever the process outgrows the most that it has needed.

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import jax
 
-from aspil_jax.system.heap import keep_heap
+from aspil_jax.system.heap import keep_heap, mapped_regions
 
 Result = TypeVar("Result")
 
@@ -18,14 +18,25 @@ def cache_folder() -> Path:
 
 
 def tune_process() -> None:
-    """Tunes the memory allocator, and turns on JAX's compilation cache where that is safe."""
+    """Readies the process's memory, and turns on JAX's compilation cache where that is safe."""
     keep_heap()
+    make_room_for_programs()
     # GPU processes share out XLA's autotuning, so one that misses its cache would wait for ever on
     # one that hits. Only the user can tell that they all see one folder.
     may_hang = jax.distributed.is_initialized() and jax.default_backend() != "cpu"
     if jax.config.values["jax_compilation_cache_dir"] is None and not may_hang:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def make_room_for_programs(share: float = 2 / 3) -> None:
+    """Drops JAX's compiled programs if the process has used `share` of its memory maps.
+
+    On a CPU, each config's programs take thousands of maps, and Linux allows 65,530 by default.
+    """
+    limit = Path("/proc/sys/vm/max_map_count")
+    if limit.exists() and mapped_regions() > share * int(limit.read_bytes()):
+        jax.clear_caches()
 
 
 def full_precision(function: Callable[..., Result]) -> Callable[..., Result]:
