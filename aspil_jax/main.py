@@ -14,12 +14,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status. docs/usage.md lists the statuses."""
     words = list(sys.argv[1:] if argv is None else argv)
     name = words.pop(0) if words and words[0] in COMMANDS else "train"
-    if argv is None:  # the process is ours, and not a caller's
+    owns_process = argv is None  # otherwise it is a caller's
+    if owns_process:
         interrupts.exit_on_ctrl_c(COMMANDS[name].when_interrupted)
         interrupts.sigterm.may_wait = COMMANDS[name].saves_on_sigterm
     from aspil_jax.cli.statuses import status_of
 
-    return status_of(name, words)
+    return status_of(name, words, owns_process)
 
 
 if __name__ == "__main__":

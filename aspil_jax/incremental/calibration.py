@@ -1,7 +1,7 @@
 """Temperature scaling (Guo et al., 2017), which turns class scores into calibrated logits."""
 
 import numpy as np
-import scipy.special
+import scipy  # its submodules are slow to import, and load on first use
 
 _UNTESTED_SCALE = 10.0  # for scores from 0 to 1, when no image could be left out
 _LOG_SCALE_BOUNDS = (0.0, 7.0)
@@ -13,8 +13,6 @@ def best_scale(scores: np.ndarray, labels: np.ndarray) -> float:
     Each class counts equally. As in Platt's method, one imagined image has a random label, so that
     a few right answers cannot make the model certain.
     """
-    from scipy.optimize import minimize_scalar  # slow to import
-
     if not len(labels):
         return _UNTESTED_SCALE
     weights, doubt = 1 / np.bincount(labels)[labels], 1 / (len(labels) + 1)
@@ -24,4 +22,4 @@ def best_scale(scores: np.ndarray, labels: np.ndarray) -> float:
         scale = np.exp(log_scale)
         return weights @ (scipy.special.logsumexp(scale * scores, 1) - scale * wanted)
 
-    return float(np.exp(minimize_scalar(loss, bounds=_LOG_SCALE_BOUNDS).x))
+    return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=_LOG_SCALE_BOUNDS).x))

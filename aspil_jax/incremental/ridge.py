@@ -4,8 +4,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
-import scipy.sparse
+import scipy  # its submodules are slow to import, and load on first use
 
 from aspil_jax.errors import InputError
 

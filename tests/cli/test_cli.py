@@ -120,7 +120,24 @@ print("loaded", sorted({"jax", "numpy", "PIL", "ml_collections"} & sys.modules.k
 def test_predict_imports_nothing_that_only_training_or_rejection_needs():
     program = """
 import sys
-import aspil_jax.cli.predict
-print(sorted({"scipy.special", "sklearn", "matplotlib", "onnx"} & sys.modules.keys()))
+from aspil_jax.main import main
+assert main(["predict", "--workdir=absent", "absent.png"]) == 2
+assert "aspil_jax.cli.predict" in sys.modules
+slow = {"scipy.linalg", "scipy.special", "sklearn", "matplotlib", "onnx"}
+print(sorted(slow & sys.modules.keys()))
 """
-    assert output_of(python("-c", program)) == "[]\n"
+    assert output_of(python("-c", program)).endswith("[]\n")
+
+
+@pytest.mark.slow
+def test_the_garbage_collector_skips_the_libraries_only_in_the_commands_own_process():
+    program = """
+import gc, sys
+from aspil_jax.main import main
+sys.argv[1:] = ["predict", "--workdir=absent", "absent.png"]
+before = gc.get_freeze_count()
+for argv in (sys.argv[1:], None):
+    main(argv)
+    print(gc.isenabled(), gc.get_freeze_count() > before)
+"""
+    assert output_of(python("-c", program)).endswith("True False\nTrue True\n")
