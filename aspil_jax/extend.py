@@ -1,4 +1,4 @@
-"""Adds methods, losses, backbones and data sets from outside the package: docs/extending.md."""
+"""Adds methods, backbones, heads and data sets from outside the package: docs/extending.md."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -14,20 +14,25 @@ from aspil_jax.data.class_names import class_name
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.sources import DATASETS
 from aspil_jax.errors import InputError
+from aspil_jax.inference.embedder import embed
 from aspil_jax.methods import METHODS, register
 from aspil_jax.methods.entry import MethodEntry
-from aspil_jax.methods.method import Method, one_stage
+from aspil_jax.methods.method import Method, one_stage, with_one_more_branch
 from aspil_jax.models.backbones import BACKBONES
 from aspil_jax.models.backbones.base import Backbone
 from aspil_jax.models.backbones.plain_module import as_backbone_class
 from aspil_jax.models.channels import FeatureMap
+from aspil_jax.models.head import HEADS, PROJECTION, HeadKind
 from aspil_jax.models.layers import ConvNorm
+from aspil_jax.models.network import Architecture
+from aspil_jax.models.variables import with_head
 from aspil_jax.training.companion import Batch, Companion, Feed, Teacher
 from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.stage import Scope, Stage
 from aspil_jax.training.terms import CrossEntropy, Distillation, Forward, Term
 
 __all__ = [
+    "Architecture",
     "Backbone",
     "Batch",
     "Companion",
@@ -47,14 +52,19 @@ __all__ = [
     "Term",
     "add_backbone",
     "add_dataset",
+    "add_head",
     "add_method",
+    "embed",
     "one_stage",
+    "with_head",
+    "with_one_more_branch",
 ]
 
-_ADDED_BACKBONES = {"vit"}  # since the first release, so a plugin may already have the name
+_ADDED_BACKBONES = {"vit", "resnet9"}  # since the first release, so a plugin may have the name
 _BUILT_IN_NAMES = {*BACKBONES.keys() - _ADDED_BACKBONES, *DATASETS, *SHARED_SECTIONS} | {
     name for name in METHODS if not may_belong_to_a_plugin(name)
 }
+_BUILT_IN_HEADS = {*HEADS, PROJECTION}
 
 
 def add_method(
@@ -81,6 +91,16 @@ def add_backbone(name: str, backbone: nn.Module | Callable[..., nn.Module]) -> N
     BACKBONES[name] = as_backbone_class(backbone)
 
 
+def add_head(name: str, head: Callable[..., nn.Module]) -> None:
+    """Makes `name` a head that a method can have.
+
+    `head` is a Flax module's class, whose first field is the number of classes. The module maps
+    [batch, features] to [batch, classes] logits.
+    """
+    _claim("head", name)
+    HEADS[name] = HeadKind(unit_features=False, unit_weights=False, module=head)
+
+
 def add_dataset(name: str, load: Callable[[ConfigDict], Dataset]) -> None:
     """Makes `name` a value of `data.name`. `load` is given the config's `data` section."""
     _claim("data.name", name)
@@ -102,6 +122,6 @@ def _checked(dataset: Dataset, name: str) -> Dataset:
 
 
 def _claim(field: str, name: str) -> None:
-    if name in _BUILT_IN_NAMES or not name.isidentifier():
+    if name in (_BUILT_IN_HEADS if field == "head" else _BUILT_IN_NAMES) or not name.isidentifier():
         raise InputError(f"{name!r} is built in, or is not a Python name. Choose another.")
     plugin_digests.remember(field, name, sys._getframe(2))

@@ -8,7 +8,6 @@ import argparse
 import itertools
 import json
 import math
-import re
 import sys
 import time
 from collections.abc import Sequence
@@ -17,21 +16,14 @@ from typing import Any
 
 from benchmarks import table
 from benchmarks.jobs import GROUPS, Job, all_jobs
-from benchmarks.runner import JobError, Runner
+from benchmarks.runner import JobError, Runner, config_overrides
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 done, 1 a job failed, 2 bad input, 3 out of time."""
     parser = _parser()
     flags, rest = parser.parse_known_args(argv)
-    deadline, overrides = time.monotonic() + flags.time_limit, {}
-    for argument in rest:
-        field = re.fullmatch(r"--config\.([^=]+)=(.*)", argument)
-        if not field:
-            parser.error(f"unknown argument {argument}")
-        overrides[field[1]] = field[2]
-    if "method" in overrides:
-        parser.error("each job names its own method")
+    deadline, overrides = time.monotonic() + flags.time_limit, config_overrides(parser, rest)
     if flags.repeats < 1:
         parser.error("--repeats must be 1 or more")
 

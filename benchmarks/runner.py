@@ -1,8 +1,10 @@
 """Runs one job in a fresh process, and adds what only its parent can measure."""
 
+import argparse
 import dataclasses
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +20,19 @@ _ROOT = Path(__file__).parents[1]
 
 class JobError(Exception):
     """Holds the end of the job's output."""
+
+
+def config_overrides(parser: argparse.ArgumentParser, arguments: list[str]) -> dict[str, str]:
+    """Returns the fields that --config.NAME=VALUE arguments set, and exits on any other."""
+    overrides = {}
+    for argument in arguments:
+        field = re.fullmatch(r"--config\.([^=]+)=(.*)", argument)
+        if not field:
+            parser.error(f"unknown argument {argument}")
+        overrides[field[1]] = field[2]
+    if "method" in overrides:
+        parser.error("each job names its own method")
+    return overrides
 
 
 class Runner:

@@ -40,7 +40,7 @@ def _table(rows: dict[str, _Samples]) -> str:
     columns = {figure: column for figure, column in _COLUMNS.items() if figure in held}
     first = next(iter(rows.values())).get(time)
     titles = ["", f"{_TIMES[time]} (range)", "Ratio", *(title for title, _ in columns.values())]
-    lines = [titles, ["---"] * len(titles)]
+    lines = [titles]
     for name, samples in rows.items():
         times, spread, ratio = samples.get(time), "not measured", ""
         if times:
@@ -52,4 +52,10 @@ def _table(rows: dict[str, _Samples]) -> str:
             for figure, (_, form) in columns.items()
         ]
         lines.append([name, spread, ratio, *others])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return markdown_rows(lines)
+
+
+def markdown_rows(lines: list[list[str]]) -> str:
+    """Returns a table whose first line holds the titles."""
+    ruled = [lines[0], ["---"] * len(lines[0]), *lines[1:]]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in ruled)

@@ -73,7 +73,8 @@ def _at_stored_revision(
 
 def _shapes_the_network(name: str) -> bool:
     return (
-        name in ("method", "data.image_size", "data.fit", "ranpac.width", "abd.generator_width")
+        name in ("method", "data.image_size", "data.fit")
+        or name in ("ranpac.width", "abd.generator_width", "kept_regions.limit")
         or name.startswith(("model.", "ranpac.adapter"))
         or name.endswith(".head")
     )

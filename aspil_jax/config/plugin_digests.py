@@ -27,6 +27,7 @@ def remember(field: str, name: str, caller: FrameType) -> None:
 
 def used_by(config: ConfigDict) -> dict[str, str]:
     used = {f"{field}={config[field]}" for field in ("method", "model.backbone", "data.name")}
+    used.add(f"head={config.get(config.method, {}).get('head')}")
     return {key: digest for key, digest in _DIGESTS.items() if key in used}
 
 

@@ -1,5 +1,6 @@
 """Tells lost features from a biased head, by scoring one network with three classifiers."""
 
+import functools
 import warnings
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from aspil_jax.experiment.plan import Plan
 from aspil_jax.incremental.metrics import Accuracy
 from aspil_jax.inference.classifier import Classifier, unit_class_means
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.inference.embedder import embed
 from aspil_jax.training.outcome import Outcome
 
 Diagnosis = dict[str, Accuracy]
@@ -21,7 +22,7 @@ def diagnose(plan: Plan, task: int, outcome: Outcome) -> Diagnosis:
 
     The probe reads old images that the method may not, so nothing here feeds back into training.
     """
-    embedder, seen = Embedder(outcome.architecture, outcome.variables), outcome.seen_classes
+    embedder, seen = functools.partial(embed, outcome), outcome.seen_classes
     features, logits, *_ = embedder(plan.curriculum.test_images(task).images)
     found: Diagnosis = dict.fromkeys(("old", "new", "head", "nearest_mean", "probe"))
     if outcome.architecture.names_classes:

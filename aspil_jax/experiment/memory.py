@@ -9,7 +9,7 @@ from aspil_jax.data.images import LabelledImages
 from aspil_jax.errors import InputError
 from aspil_jax.incremental.exemplars import choose_exemplars
 from aspil_jax.inference.classifier import unit_class_means
-from aspil_jax.inference.embedder import Embedder, Embedding
+from aspil_jax.inference.embedder import Embedder, Embedding, embed
 from aspil_jax.methods.method import Method
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.training.outcome import Outcome
@@ -36,7 +36,8 @@ def renewed_memory(
     exemplars, values = candidates.take(kept), _values(method, outcome, embedding)
     means = np.zeros((outcome.seen_classes, features.shape[1]), np.float32)
     if previous and previous.class_means is not None:
-        means[: outcome.old_classes] = previous.class_means
+        earlier = previous.class_means[:, : means.shape[1]]  # the network may have grown since
+        means[: outcome.old_classes, : earlier.shape[1]] = earlier
     # A class that keeps no exemplar keeps the mean of the last images it had.
     means = unit_class_means(features, candidates.labels, means)
     means = unit_class_means(features[kept], exemplars.labels, means)
@@ -48,10 +49,9 @@ def with_exemplar_values(method: Method, before: Outcome, previous: TaskSnapshot
     values = previous.exemplar_values
     if method.exemplar_values and values is None:
         alone = dataclasses.replace(
-            before, training_set=previous.memory, seen_classes=before.old_classes
+            before.as_teacher, training_set=previous.memory, seen_classes=before.old_classes
         )
-        embedding = Embedder(before.architecture, before.variables)(previous.memory.images)
-        values = _values(method, alone, embedding)
+        values = _values(method, alone, embed(alone, previous.memory.images))
     return dataclasses.replace(before, exemplar_values=values)
 
 

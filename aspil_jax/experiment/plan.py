@@ -4,31 +4,29 @@ import dataclasses
 import math
 import warnings
 
-import jax
 import numpy as np
 from ml_collections import ConfigDict
 
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.data.tasks import Curriculum, load_curriculum
 from aspil_jax.errors import InputError
+from aspil_jax.experiment.network_checks import require_network_suits
 from aspil_jax.experiment.step_settings import setup_of
+from aspil_jax.incremental.branch_cache import BranchCache
 from aspil_jax.incremental.metrics import Scores
 from aspil_jax.inference.encoding import Encoding
 from aspil_jax.methods import declare_method
 from aspil_jax.methods.method import Method
 from aspil_jax.models.backbones import pretrained
-from aspil_jax.models.channels import has_stock_layers
 from aspil_jax.models.encoders.as_backbone import as_backbone
 from aspil_jax.models.encoders.encoder import has_adapters
 from aspil_jax.models.encoders.loading import load_encoder
-from aspil_jax.models.network import Architecture, parameter_layout
-from aspil_jax.models.variables import leaves_where
+from aspil_jax.models.network import Architecture
 from aspil_jax.storage.snapshots import Command, TaskSnapshot
 from aspil_jax.training.batches import steps_per_epoch
 from aspil_jax.training.state import Setup
 
 _HEAD_GROWTH = 32  # classes added at a time, since each new head size recompiles every stage
-_MOST_PARAMETERS = 2_000_000_000
 _MOST_STEPS = 20_000_000  # in a task; the schedules count hundredths of them in 32 bits
 
 
@@ -46,10 +44,19 @@ class Plan:
     encoding: Encoding | None  # if set, the curriculum holds its features in place of images
     # The run that trains the encoder's adapters. Until it has, the curriculum still holds images.
     adaptation: "Plan | None" = None
+    branch_cache: BranchCache = dataclasses.field(default_factory=BranchCache)
 
     @property
     def tasks(self) -> range:
         return range(self.curriculum.first_task, len(self.curriculum.task_sizes) + 1)
+
+    def architecture_of(self, task: int) -> Architecture:
+        """Returns the network of `task`, which may also be the task before the plan's first."""
+        architecture = self.method.architecture
+        if self.method.grow:
+            for _ in range(max(self.tasks[0] - 1, 1), task):
+                architecture = self.method.grow(architecture)
+        return architecture
 
     def training_set(self, task: int, memory: LabelledImages) -> LabelledImages:
         if self.method.keeps_all_data:
@@ -120,7 +127,6 @@ def make_plan(
     architecture = _fitted(architecture, shape, len(curriculum.class_names))
     method = dataclasses.replace(method, architecture=architecture)
     setup = dataclasses.replace(setup, architecture=architecture)
-    _require_network_suits(method, config)
     if method.memory_size is not None and method.memory_size < len(curriculum.class_names):
         warnings.warn(
             f"memory.size is {method.memory_size}, fewer than the {len(curriculum.class_names)} "
@@ -129,6 +135,8 @@ def make_plan(
         )
     first_memory = len(saved.memory.labels) if saved else 0
     plan = Plan(config, method, setup, curriculum, first_memory, weights, command, encoding)
+    for task in {*plan.tasks, max(plan.tasks[0], 2)}:  # a model must be able to learn on
+        require_network_suits(method, task, plan.architecture_of(task), config.method)
     if encoding and awaits_adapters(method, encoding):
         plan = dataclasses.replace(plan, adaptation=_adaptation(plan, encoding))
     if (steps := max(map(plan.steps_of, plan.tasks))) > _MOST_STEPS:
@@ -158,32 +166,6 @@ def _fitted(architecture: Architecture, shape: tuple[int, ...], classes: int) ->
     return dataclasses.replace(
         architecture, image_size=shape[:2], input_channels=shape[2], capacity=capacity
     )
-
-
-def _require_network_suits(method: Method, config: ConfigDict) -> None:
-    layout = parameter_layout(method.architecture)
-    if (count := sum(math.prod(one.shape) for one in jax.tree.leaves(layout))) > _MOST_PARAMETERS:
-        raise InputError(
-            f"This network would have {count:,} parameters, and the limit is "
-            f"{_MOST_PARAMETERS:,}. Choose a smaller model.width."
-        )
-    if method.needs_channel_spaces and has_stock_layers(layout):
-        way_out = "Set aspil.isolation=false, or choose" if config.method == "aspil" else "Choose"
-        raise InputError(
-            f"The isolation in {config.method} needs every layer to declare its channel spaces, "
-            f"as ConvNorm does, and the backbone {method.architecture.backbone} has stock Flax "
-            f"layers. {way_out} another method or backbone."
-        )
-    for stage in (*method.first_task, *method.later_tasks):
-        if stage.reads_statistics and not any(one.is_gamma for one in jax.tree.leaves(layout)):
-            raise InputError(
-                f"{config.method} reads BatchNorm statistics, which only a backbone of ConvNorm "
-                f"layers gives, and {method.architecture.backbone} is not one. Choose another "
-                "method or backbone."
-            )
-        is_frozen = all(jax.tree.leaves(leaves_where(stage.freezes, layout)))
-        if is_frozen and not (stage.beside and stage.beside.learns):
-            raise InputError(f"The stage {stage.name!r} trains none of the network's parameters.")
 
 
 def _adaptation(plan: Plan, encoding: Encoding) -> Plan:

@@ -1,6 +1,7 @@
 """Renames, merges and removes a snapshot's classes. It trains nothing."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import jax
@@ -13,6 +14,8 @@ from aspil_jax.models.channels import Declaration
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout
 from aspil_jax.storage.snapshots import TaskSnapshot
+
+Change = Callable[[np.ndarray], np.ndarray]
 
 _TWIN_ROWS = 0.05  # rows whose difference is under this share of their length count as one
 
@@ -64,7 +67,10 @@ def with_one_row_a_class(snapshot: TaskSnapshot) -> TaskSnapshot:
     def joined(array: np.ndarray) -> np.ndarray:
         return np.stack([_one_row(array[..., rows]) for rows in members], -1)
 
-    snapshot = _with_rows(snapshot, joined)
+    def averaged(array: np.ndarray) -> np.ndarray:
+        return np.stack([array[..., rows].mean(-1) for rows in members], -1)
+
+    snapshot = _with_rows(snapshot, joined, averaged)
     means = None if snapshot.class_means is None else unit_rows(snapshot.class_means)
     return dataclasses.replace(snapshot, class_means=means, row_labels=None)
 
@@ -79,10 +85,15 @@ def _one_row(members: np.ndarray) -> np.ndarray:
     return np.linalg.lstsq(members.T, np.square(members).sum(0), rcond=_TWIN_ROWS)[0]
 
 
-def _with_rows(snapshot: TaskSnapshot, change: Callable[[np.ndarray], np.ndarray]) -> TaskSnapshot:
-    """Applies `change` to the head and the class means, each with the classes on its last axis."""
+def _with_rows(
+    snapshot: TaskSnapshot, change: Change, of_statistics: Change | None = None
+) -> TaskSnapshot:
+    """Applies `change` to the head and the class means, each with the classes on its last axis.
 
-    def in_head(array: np.ndarray, declared: Declaration) -> np.ndarray:
+    `of_statistics` takes its place for the statistics that a head keeps of each class.
+    """
+
+    def in_head(change: Change, array: np.ndarray, declared: Declaration) -> np.ndarray:
         if not declared.by_class:
             return array
         rows, padded = change(array), np.zeros_like(array)
@@ -90,9 +101,13 @@ def _with_rows(snapshot: TaskSnapshot, change: Callable[[np.ndarray], np.ndarray
         return padded
 
     layout, means = channel_layout(Network(snapshot.architecture)), snapshot.class_means
+    changes = {"params": change, "batch_stats": of_statistics or change}
     return dataclasses.replace(
         snapshot,
-        variables=jax.tree.map(in_head, snapshot.variables, layout),
+        variables={
+            name: jax.tree.map(functools.partial(in_head, changes[name]), tree, layout[name])
+            for name, tree in snapshot.variables.items()
+        },
         class_means=None if means is None else np.ascontiguousarray(change(means.T).T),
     )
 

@@ -40,7 +40,7 @@ class Supervisor:
         started = working_seconds() - log.seconds.get(name, 0.0)
 
         def checked(on_devices: TrainState) -> TrainState:
-            on_host = parallel.to_host(on_devices)
+            on_host = parallel.to_host(on_devices)._replace(resting=state.resting)
             if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(on_host)):
                 raise _diverged(task, name, math.ceil(on_host.step / run.steps_per_epoch))
             log.seconds[name] = working_seconds() - started

@@ -15,12 +15,10 @@ from aspil_jax.experiment.supervisor import Supervisor
 from aspil_jax.experiment.task_snapshot import task_snapshot
 from aspil_jax.incremental.regions import Regions, all_old
 from aspil_jax.models.backbones.pretrained import overlaid
-from aspil_jax.models.network import Network, parameter_layout
-from aspil_jax.models.variables import (
-    channel_layout,
-    fresh_variables,
-    with_fresh_classes,
-)
+from aspil_jax.models.channels import Tree
+from aspil_jax.models.growth import carried_over
+from aspil_jax.models.network import Architecture, Network, parameter_layout
+from aspil_jax.models.variables import fresh_variables
 from aspil_jax.storage.snapshots import RollingSnapshot, TaskLog, TaskSnapshot
 from aspil_jax.system import processes
 from aspil_jax.training.batches import task_images
@@ -61,6 +59,7 @@ def train_stages(
 ) -> Trained:
     """Runs the remaining stages of the task after `previous`."""
     number = previous.task + 1 if previous else 1
+    plan.branch_cache.start_task()
     outcome = _before_training(plan, number, previous)
     capacity = max(map(plan.training_set_size, plan.tasks))
     task = Task(
@@ -76,13 +75,16 @@ def train_stages(
         exemplar_values=_padded(
             outcome.exemplar_values, min(plan.method.memory_size or 0, capacity)
         ),
+        teacher_architecture=outcome.teacher_architecture,
     )
     log = interrupted.log if interrupted else TaskLog()
-    layout = parameter_layout(plan.method.architecture)
-    regions = previous.regions if previous else all_old(outcome.variables["params"], layout)
+    setup = dataclasses.replace(plan.setup, architecture=outcome.architecture)
+    regions = all_old(outcome.variables["params"], parameter_layout(outcome.architecture))
+    if previous and outcome.architecture == outcome.teacher_architecture:
+        regions = previous.regions
     stages, state = plan.method.stages(number), None
     for place, stage in enumerate(stages):
-        run = StageRun(plan.setup, stage, task, _key(plan, number, place + 1))
+        run = StageRun(setup, stage, task, _key(plan, number, place + 1))
         if interrupted and place < interrupted.stage:
             # The next stage needs only this companion's shape, since the snapshot has the values.
             stays = stage.companion and not run.companion_steps
@@ -93,8 +95,8 @@ def train_stages(
         if interrupted and place == interrupted.stage:
             state = interrupted.state_like(run.trimmed(state, interrupted.steps_done))
         state = supervisor.finish(run, state, number, place, log)
-        outcome = dataclasses.replace(outcome, variables=state.learned, companion=state.companion)
-        regions = state.regions
+        variables, regions = run.learned(state), regions | state.regions
+        outcome = dataclasses.replace(outcome, variables=variables, companion=state.companion)
         if conclude := run.stage.conclude:
             variables = processes.on_first(functools.partial(conclude, outcome))
             outcome = dataclasses.replace(outcome, variables=variables)
@@ -134,16 +136,29 @@ def _key(plan: Plan, task: int, use: int) -> jax.Array:
 def _before_training(plan: Plan, task: int, previous: TaskSnapshot | None) -> Outcome:
     old, seen = (plan.curriculum.classes_after(number) for number in (task - 1, task))
     memory = previous.memory if previous else plan.curriculum.train.of_classes(0, 0)
-    network = Network(plan.method.architecture)
-    fresh = fresh_variables(network, _key(plan, task, 0))
-    training_set = plan.training_set(task, memory)
-    if not previous:
-        variables = overlaid(fresh, plan.pretrained)
-        return Outcome(network.architecture, variables, training_set, 0, old, seen, None)
-    # The teacher shares the new head, which may have grown.
-    variables = with_fresh_classes(previous.variables, fresh, channel_layout(network), old)
-    exemplars, notes = len(memory.labels), previous.notes
+
+    def variables_of(architecture: Architecture) -> Tree:
+        fresh = fresh_variables(Network(architecture), _key(plan, task, 0))
+        if not previous:
+            return overlaid(fresh, plan.pretrained)
+        return carried_over(previous.variables, previous.architecture, fresh, architecture, old)
+
+    architecture = plan.architecture_of(task)
     before = Outcome(
-        network.architecture, variables, training_set, exemplars, old, seen, notes, variables
+        architecture,
+        variables_of(architecture),
+        plan.training_set(task, memory),
+        len(memory.labels),
+        old,
+        seen,
+        notes=previous.notes if previous else None,
+        task=task,
+        branch_cache=plan.branch_cache,
     )
+    if not previous:
+        return before
+    # The teacher shares the new head's capacity, which may have grown.
+    earlier = plan.architecture_of(task - 1)
+    teacher = before.variables if earlier == architecture else variables_of(earlier)
+    before = dataclasses.replace(before, teacher=teacher, teacher_architecture=earlier)
     return with_exemplar_values(plan.method, before, previous)

@@ -34,7 +34,7 @@ def task_snapshot(
     """Chooses the exemplars, scores the trained network, and returns the task's snapshot."""
     started = working_seconds()
     method, curriculum, seen = plan.method, plan.curriculum, outcome.seen_classes
-    embedder = Embedder(method.architecture, outcome.variables)
+    embedder = Embedder(outcome.architecture, outcome.variables, outcome.branch_cache)
     memory, means, values = (
         Memory(outcome.training_set)
         if solution
@@ -68,7 +68,7 @@ def task_snapshot(
     else:
         logits, labels, scored_on = logits_by(used_means), test.labels, curriculum.scored_on
         scores_of = functools.partial(plan.scores, task=task)
-        head_accuracy = accuracy_by(None) if method.architecture.names_classes else None
+        head_accuracy = accuracy_by(None) if outcome.architecture.names_classes else None
     encoder = plan.encoding.encoder if plan.encoding else None
     kept = (outcome.variables, memory.images, values, used_means, notes)
     recorded = results.with_task(
@@ -81,7 +81,7 @@ def task_snapshot(
         nearest_mean_accuracy=None if means is None else accuracy_by(means),
         top5_accuracy=scores_of(metrics.best_of_five(logits, labels)).accuracy,
         task_aware_accuracy=scores_of(metrics.best_in_own_task(logits, labels, sizes)).accuracy,
-        inference_flops=cost.inference_flops(method.architecture, encoder),
+        inference_flops=cost.inference_flops(outcome.architecture, encoder),
         memory_bytes=cost.bytes_of((kept, encoder and encoder.variables)),
         calibration_error=metrics.calibration_error(logits, labels),
         parameters=parameters_without_head(outcome.variables["params"])
@@ -96,7 +96,7 @@ def task_snapshot(
     if task == plan.tasks[-1]:
         held_out_set = curriculum.final_held_out_set(plan.config.data.kept_validation)
     return TaskSnapshot(
-        method.architecture,
+        outcome.architecture,
         outcome.variables,
         regions,
         memory,

@@ -1,7 +1,9 @@
 """Runs a trained network over any number of images."""
 
+import dataclasses
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -9,15 +11,20 @@ import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
+from aspil_jax.data.images import content_key
 from aspil_jax.incremental import regions
+from aspil_jax.incremental.branch_cache import BranchCache
 from aspil_jax.inference.batching import in_batches
-from aspil_jax.models.channels import Tree
+from aspil_jax.models.branches import branch, without_branches
+from aspil_jax.models.channels import FeatureMap, Tree
 from aspil_jax.models.gbf import FUSION_NORMS
 from aspil_jax.models.head import l2_normalise
-from aspil_jax.models.network import Architecture, Network, infer
+from aspil_jax.models.layers import Mode
+from aspil_jax.models.network import Architecture, Network, Output, infer
 from aspil_jax.models.slm import CLOSED_SHARE
 from aspil_jax.models.variables import channel_layout, parameters_without_head
 from aspil_jax.training import parallel
+from aspil_jax.training.outcome import Outcome
 
 _IMAGES_PER_DEVICE = 128
 _FEW_IMAGES = 8  # up to this many run one per device, so that one photo does not cost a batch
@@ -31,8 +38,13 @@ class Embedding(NamedTuple):
 
     features: np.ndarray  # of unit length
     logits: np.ndarray  # for the head's whole capacity
+    lengths: np.ndarray  # of the features, before they were normalised
     closed_shares: np.ndarray  # of each SLM level's mask, over the channels that have not faded
     fusion_norms: np.ndarray  # of GBF's gated sum and of its fused map; no columns without GBF
+
+
+def _rows(features: jax.Array, logits: jax.Array) -> tuple[jax.Array, ...]:
+    return l2_normalise(features), logits, jnp.linalg.norm(features, axis=1)
 
 
 @functools.cache
@@ -48,14 +60,49 @@ def _compiled_forward(architecture: Architecture) -> parallel.Mapped:
             )
         ]
         norms = jnp.array(jax.tree.leaves(sown.get(FUSION_NORMS))).reshape(len(images), -1)
-        return l2_normalise(features), logits, jnp.array(closed).reshape(-1, len(images)).T, norms
+        return *_rows(features, logits), jnp.array(closed).reshape(-1, len(images)).T, norms
 
     return parallel.on_local_devices(forward)
 
 
-class Embedder:
-    """Maps uint8 [count, height, width, 3] images to their `Embedding` under one network."""
+@functools.cache
+def _compiled_branch(architecture: Architecture) -> parallel.Mapped:
+    """Returns a function that gives one branch's [images, views, features]."""
+    network = Network(architecture)
 
+    def forward(variables: Tree, images: jax.Array) -> jax.Array:
+        views = [images, jnp.flip(images, 2)] if architecture.averages_flips else [images]
+        each = [network.apply(variables, view, Mode(), method="pooled")[0] for view in views]
+        return jnp.stack([pooled.values for pooled in each], 1)
+
+    return parallel.on_local_devices(forward)
+
+
+@functools.cache
+def _compiled_head(architecture: Architecture) -> parallel.Mapped:
+    """Returns a function from [images, branches, views, features] to features and logits."""
+    network = Network(architecture)
+
+    def forward(variables: Tree, rows: jax.Array) -> tuple[jax.Array, ...]:
+        def of_view(view: jax.Array) -> Output:
+            pooled = [FeatureMap(values, None) for values in jnp.unstack(view, axis=1)]
+            return Output(*network.apply(variables, pooled, method="classify"))
+
+        features, logits = jax.vmap(of_view, 2)(rows)
+        return _rows(features.mean(0), logits.mean(0))
+
+    return parallel.on_local_devices(forward)
+
+
+def _batch_per_device(images: np.ndarray) -> int:
+    return _IMAGES_PER_DEVICE if len(images) > _FEW_IMAGES else 1
+
+
+def _mapped(forward: parallel.Mapped, network: Tree, rows: np.ndarray, per_device: int) -> Tree:
+    return in_batches(lambda batch: forward(*network, parallel.shard(batch)), rows, per_device)
+
+
+class _WholeNetwork:
     def __init__(self, architecture: Architecture, variables: Tree) -> None:
         self._forward = _compiled_forward(architecture)
         self._layout = channel_layout(Network(architecture))
@@ -80,8 +127,59 @@ class Embedder:
         return embedding._replace(features=features)
 
     def _in_batches(self, network: Tree, images: np.ndarray) -> Embedding:
-        def forward(batch: np.ndarray) -> Tree:
-            return self._forward(*network, parallel.shard(batch))
+        return Embedding(*_mapped(self._forward, network, images, _batch_per_device(images)))
 
-        per_device = _IMAGES_PER_DEVICE if len(images) > _FEW_IMAGES else 1
-        return Embedding(*in_batches(forward, images, per_device))
+
+class _BranchByBranch:
+    """Runs the branches in turn, so that one compiled program serves any number of them."""
+
+    def __init__(
+        self, architecture: Architecture, variables: Tree, cache: BranchCache | None
+    ) -> None:
+        self._forward = _compiled_branch(dataclasses.replace(architecture, branches=1, capacity=1))
+        self._classify, self._cache = _compiled_head(architecture), cache
+        self._branches = [branch(variables, n + 1) for n in range(architecture.branches)]
+        self._on_devices = parallel.replicate(self._branches)
+        self._head = parallel.replicate(without_branches(variables))
+
+    def __call__(self, images: np.ndarray) -> Embedding:
+        per_device = _batch_per_device(images)
+
+        def computed(on_devices: Tree, places: list[int] | slice = np.s_[:]) -> np.ndarray:
+            return _mapped(self._forward, [on_devices], images[places], per_device)
+
+        # A batch of another size rounds otherwise, and a resumed run must find the same values.
+        if self._cache and per_device == _IMAGES_PER_DEVICE:
+            keys = list(map(content_key, images))
+            each = [
+                self._cache.features(on_host, keys, functools.partial(computed, on_devices))
+                for on_host, on_devices in zip(self._branches, self._on_devices, strict=True)
+            ]
+        else:
+            each = list(map(computed, self._on_devices))
+        features, logits, lengths = _mapped(
+            self._classify, [self._head], np.stack(each, 1), per_device
+        )
+        unmeasured = np.zeros((len(images), 0), np.float32)
+        return Embedding(features, logits, lengths, unmeasured, unmeasured)
+
+
+class Embedder:
+    """Maps uint8 [count, height, width, 3] images to their `Embedding` under one network."""
+
+    def __init__(
+        self, architecture: Architecture, variables: Tree, cache: BranchCache | None = None
+    ) -> None:
+        self._run: Callable[[np.ndarray], Embedding]
+        if architecture.has_separate_branches:
+            self._run = _BranchByBranch(architecture, variables, cache)
+        else:
+            self._run = _WholeNetwork(architecture, variables)
+
+    def __call__(self, images: np.ndarray) -> Embedding:
+        return self._run(images)
+
+
+def embed(outcome: Outcome, images: np.ndarray) -> Embedding:
+    """Returns the unit `features` and the `logits` of `images` under the outcome's network."""
+    return Embedder(outcome.architecture, outcome.variables, outcome.branch_cache)(images)

@@ -10,10 +10,12 @@ from aspil_jax.methods import (
     aspil,
     bic,
     closed_form,
+    der,
     derpp,
     e2e,
     ewc,
     foster,
+    kept_regions,
     lucir,
     scr,
     simple_baselines,
@@ -45,6 +47,9 @@ _BUILT_IN = (
     abd.abd,
     foster.foster,
     derpp.derpp,
+    kept_regions.kept_regions,
+    der.der,
+    der.memo,
 )
 
 METHODS: dict[str, Declare] = {}

@@ -6,7 +6,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from aspil_jax.data.images import places_in_class
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.inference.embedder import embed
 from aspil_jax.methods.entry import RATE_AND_LATER_DECAY, later_decay, with_fields
 from aspil_jax.methods.method import SHARED_BY_CLASS_COUNT, Method, one_stage
 from aspil_jax.models.channels import Tree
@@ -51,7 +51,7 @@ def corrected(outcome: Outcome) -> Tree:
     held_out = images.take(~for_training(images.labels, outcome.exemplars))
     if not len(held_out.labels):
         return outcome.variables
-    logits = Embedder(outcome.architecture, outcome.variables)(held_out.images).logits
+    logits = embed(outcome, held_out.images).logits
     scale, offset = fit_correction(logits[:, :seen], held_out.labels, old)
     kernel, bias = (outcome.variables["params"]["head"][key].copy() for key in ("kernel", "bias"))
     kernel[:, old:seen] *= scale

@@ -1,6 +1,7 @@
 """The `Method` record, and helpers for declaring one."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -42,6 +43,8 @@ class Method:
     choose_exemplars: Callable[[Outcome, Embedding, int], np.ndarray] | None = None
     # Takes the outcome and that embedding; returns a row for each image, kept with the exemplars.
     exemplar_values: Callable[[Outcome, Embedding], np.ndarray] | None = None
+    # Takes a task's architecture; returns the next task's.
+    grow: Callable[[Architecture], Architecture] | None = None
 
     def __post_init__(self) -> None:
         if any(stage.reads_previous_network for stage in self.first_task):
@@ -63,12 +66,18 @@ class Method:
         return self.reads_channel_spaces or any(stage.isolates for stage in stages)
 
     def stages(self, task: int) -> tuple[Stage, ...]:
-        return self.first_task if task == 1 else self.later_tasks
+        stages = self.first_task if task == 1 else self.later_tasks
+        return tuple(stage for stage in stages if stage.tasks is None or task in stage.tasks)
+
+
+def with_one_more_branch(architecture: Architecture, limit: float = math.inf) -> Architecture:
+    """Returns the architecture with a further branch, unless it has `limit` of them."""
+    return dataclasses.replace(architecture, branches=int(min(architecture.branches + 1, limit)))
 
 
 def plain_architecture(config: ConfigDict, head: str) -> Architecture:
     """Returns the config's backbone with the given head, and with no SLM or GBF."""
-    require_choice("The method's head", head, HEADS)
+    require_choice("The method's head", head, HEADS, extensible=True)
     model = config.model
     if model.encoder and model.pretrained:
         raise InputError(

@@ -79,9 +79,12 @@ def declarations(variables: Tree) -> Tree:
         return Declaration(nn.meta.unbox(node).shape, is_stock=True)
 
     layout = jax.tree.map(of, variables, is_leaf=nn.meta.is_axis_metadata)
-    if not has_stock_layers(layout):
-        return layout
-    spaceless: dict[str, Any] = {"writes": None, "reads": None, "is_gamma": False, "fades": False}
+    return without_spaces(layout) if has_stock_layers(layout) else layout
+
+
+def without_spaces(layout: Tree) -> Tree:
+    """Returns the layout of a network in which no channel is ranked, faded or freed."""
+    spaceless: dict[str, Any] = {"writes": None, "reads": None, "ranked": False, "fades": False}
     return jax.tree.map(lambda declared: dataclasses.replace(declared, **spaceless), layout)
 
 

@@ -1,5 +1,6 @@
 """Classifier heads of a fixed capacity, and a projection head for contrastive losses."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -19,6 +20,8 @@ class HeadKind(NamedTuple):
     unit_weights: bool
     biased: bool = True  # unit weights never have a bias
     signed_features: bool = False  # the backbone drops its last ReLU
+    by_region: bool = False  # it reads each branch at unit length, and keeps each class's mean
+    module: Callable[..., nn.Module] | None = None  # a plugin's, built from the capacity
 
 
 HEADS = {
@@ -27,6 +30,7 @@ HEADS = {
     "linear": HeadKind(unit_features=False, unit_weights=False),
     "bias_free": HeadKind(unit_features=False, unit_weights=False, biased=False),
     "signed_cosine": HeadKind(unit_features=True, unit_weights=True, signed_features=True),
+    "regions": HeadKind(unit_features=False, unit_weights=False, by_region=True),
 }
 
 
@@ -52,6 +56,9 @@ class Head(nn.Module):
             deviation=(3 * shape[0]) ** -0.5,
         )
         kernel = self.param("kernel", start)
+        if self.kind.by_region:
+            self.variable("batch_stats", "means", Declaration(shape, reads=space, by_class=True))
+            self.variable("batch_stats", "counts", Declaration(shape[1:], by_class=True))
         if self.kind.unit_features:
             features = l2_normalise(features)
         if self.kind.unit_weights:

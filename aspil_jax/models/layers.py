@@ -27,6 +27,13 @@ class Mode:
     axis_name: str | None = None  # the device axis that shares the batch
     frozen: Mapping[str, jax.Array] | None = None  # by space: True to use running statistics
     precision: str = "float32"  # variables, statistics, masks and logits are float32 regardless
+    fixed: frozenset[tuple[str, ...]] = frozenset()  # paths of modules that run as in inference
+
+    def of(self, module: nn.Module) -> "Mode":
+        """Returns the mode in which `module` runs."""
+        path = module.path
+        is_fixed = any(path[:length] in self.fixed for length in range(1, len(path) + 1))
+        return dataclasses.replace(self, train=False) if is_fixed else self
 
 
 class NormStatistics(NamedTuple):
@@ -84,7 +91,7 @@ class BatchNorm(nn.Module):
         if self.is_mutable_collection(NORM_STATISTICS) and not self.is_initializing():
             both = NormStatistics(used[0], used[1], *_batch_statistics(values, mode.axis_name))
             self.sow(NORM_STATISTICS, "statistics", both)
-        if mode.train:
+        if mode.of(self).train:
             frozen = mode.frozen[x.space] if mode.frozen and x.space else False
             for index, current in enumerate(_batch_statistics(values, mode.axis_name)):
                 kept = used[index]

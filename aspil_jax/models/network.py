@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from aspil_jax.errors import require_choice
+from aspil_jax.errors import InputError, require_choice
 from aspil_jax.models.backbones import BACKBONES, OVER_FEATURES
 from aspil_jax.models.backbones.base import STEMS, Backbone, Masking
+from aspil_jax.models.branches import module_name
 from aspil_jax.models.channels import FeatureMap, Tree
 from aspil_jax.models.gbf import FUSION_STARTS, AuxiliaryLevels, GatedFusion, pooled_levels
 from aspil_jax.models.head import (
@@ -27,7 +28,7 @@ from aspil_jax.models.layers import Conv, Mode
 from aspil_jax.models.slm import MASK_STARTS
 from aspil_jax.models.variables import channel_layout
 
-LEVELS = "levels"  # a Flax collection: the backbone's maps
+LEVELS = "levels"  # a Flax collection: the newest branch's maps
 
 # ImageNet's channel statistics. A BatchNorm follows the stem, so they serve any data set.
 PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
@@ -55,6 +56,8 @@ class Architecture:
     image_size: tuple[int, ...] = (8, 8)  # only a stock layer's variables can depend on it
     backbone_options: tuple[tuple[str, int], ...] = ()  # sizes that pretrained weights dictate
     averages_flips: bool = False  # at inference, over each image and its mirror image
+    branches: int = 1  # copies of the backbone, whose features the head reads side by side
+    shares_trunk: bool = False  # each branch after the first is a copy of the last level alone
 
     def __post_init__(self) -> None:
         # JSON gives lists, which have no hash.
@@ -65,7 +68,11 @@ class Architecture:
         require_choice("model.slm_start", self.slm_start, MASK_STARTS)
         require_choice("model.gbf_start", self.gbf_start, FUSION_STARTS)
         if self.names_classes:
-            require_choice("The method's head", self.head, HEADS)
+            require_choice("The method's head", self.head, HEADS, extensible=True)
+        if self.branches < 1:
+            raise InputError(f"A network needs at least one branch, not {self.branches}.")
+        if self.shares_trunk and self.gbf:
+            raise InputError("GBF fuses a branch's own levels, so branches cannot share a trunk.")
 
     @property
     def backbones(self) -> Mapping[str, Callable[..., Backbone]]:
@@ -76,61 +83,106 @@ class Architecture:
         """Whether the head gives class logits, which a projection head does not."""
         return self.head != PROJECTION
 
+    @property
+    def keeps_regions(self) -> bool:
+        return self.names_classes and HEADS[self.head].by_region
+
+    @property
+    def has_separate_branches(self) -> bool:
+        """Whether it is made of branches that can run one at a time, even if it has one so far."""
+        return (self.branches > 1 or self.keeps_regions) and not self.shares_trunk
+
 
 class Output(NamedTuple):
     features: jax.Array  # [batch, features], not normalised
     logits: jax.Array  # [batch, capacity], unseen classes not yet masked
 
 
-def _levels(architecture: Architecture, images: jax.Array, mode: Mode) -> list[FeatureMap]:
-    chex.assert_shape(images, (None, None, None, architecture.input_channels))
-    backbone = architecture.backbones[architecture.backbone](
+def _backbone(architecture: Architecture, branch: int) -> Backbone:
+    return architecture.backbones[architecture.backbone](
         width=architecture.width,
         stem=STEMS[architecture.stem],
         masking=Masking(
             architecture.slm, architecture.slm_context, MASK_STARTS[architecture.slm_start]
         ),
         signed=architecture.names_classes and HEADS[architecture.head].signed_features,
-        name="backbone",
+        name=module_name("backbone", branch),
         **dict(architecture.backbone_options),
     )
+
+
+def _levels(architecture: Architecture, images: jax.Array, mode: Mode) -> list[list[FeatureMap]]:
+    """Returns each branch's maps, from fine to coarse."""
+    chex.assert_shape(images, (None, None, None, architecture.input_channels))
     if architecture.fixed_statistics:
         mode = dataclasses.replace(mode, train=False)
     x = images.astype(jnp.float32)
     x = l2_normalise(x) if architecture.reads_features else (x - PIXEL_MEAN) / PIXEL_DEVIATION
-    return backbone(FeatureMap(x.astype(mode.precision), None), mode)
+    inputs = FeatureMap(x.astype(mode.precision), None)
+    branches: list[list[FeatureMap]] = []
+    for branch in range(1, architecture.branches + 1):
+        backbone = _backbone(architecture, branch)
+        if branches and architecture.shares_trunk:
+            trunk = branches[0][:-1]
+            branches.append([*trunk, backbone.last_level([inputs, *trunk][-1], mode.of(backbone))])
+        else:
+            branches.append(backbone(inputs, mode.of(backbone)))
+    return branches
 
 
-def _classify(architecture: Architecture, last: FeatureMap) -> Output:
-    features = last.values.mean((1, 2), jnp.float32)
+def _pooled(last: FeatureMap) -> FeatureMap:
+    return last._replace(values=last.values.mean((1, 2), jnp.float32))
+
+
+def _classify(architecture: Architecture, pooled: Sequence[FeatureMap]) -> Output:
+    if architecture.keeps_regions:
+        pooled = [branch._replace(values=l2_normalise(branch.values)) for branch in pooled]
+    features, space = pooled[0]
+    if len(pooled) > 1:
+        features, space = jnp.concatenate([branch.values for branch in pooled], 1), None
     if not architecture.names_classes:
-        return Output(features, ProjectionHead(name="head")(features, last.space))
-    head = Head(architecture.capacity, HEADS[architecture.head], name="head")
+        return Output(features, ProjectionHead(name="head")(features, space))
+    if (kind := HEADS[architecture.head]).module:
+        return Output(features, kind.module(architecture.capacity, name="head")(features))
+    head = Head(architecture.capacity, kind, name="head")
     if architecture.random_features:
         widened = RandomFeatures(architecture.random_features, name="projection")(features)
         return Output(features, head(widened, None))
-    return Output(features, head(features, last.space))
+    return Output(features, head(features, space))
 
 
 class Network(nn.Module):
-    """The backbone, fusion and head, for [batch, height, width, 3] RGB values from 0 to 255.
+    """The branches and the head, for [batch, height, width, 3] RGB values from 0 to 255.
 
     Over a frozen encoder, it takes the [batch, 1, 1, channels] features instead.
     """
 
     architecture: Architecture
 
-    @nn.compact
     def __call__(
         self, images: jax.Array, mode: Mode, auxiliary: AuxiliaryLevels | None = None
     ) -> Output:
-        levels = _levels(self.architecture, images, mode)
+        return self.classify(self.pooled(images, mode, auxiliary))
+
+    @nn.compact
+    def pooled(
+        self, images: jax.Array, mode: Mode, auxiliary: AuxiliaryLevels | None = None
+    ) -> list[FeatureMap]:
+        """Returns each branch's [batch, features]. `auxiliary` is fused into the newest."""
+        architecture, branches = self.architecture, _levels(self.architecture, images, mode)
         if not self.is_initializing():
-            self.sow(LEVELS, "maps", [level.values for level in levels])
-        if self.architecture.gbf:
-            fusion = GatedFusion(FUSION_STARTS[self.architecture.gbf_start], name="gbf")
-            return _classify(self.architecture, fusion(levels, mode, auxiliary))
-        return _classify(self.architecture, levels[-1])
+            self.sow(LEVELS, "maps", [level.values for level in branches[-1]])
+        if not architecture.gbf:
+            return [_pooled(levels[-1]) for levels in branches]
+        start, fused = FUSION_STARTS[architecture.gbf_start], []
+        for branch, levels in enumerate(branches, 1):
+            fusion = GatedFusion(start, name=module_name("gbf", branch))
+            fused.append(fusion(levels, mode, auxiliary if branch == len(branches) else None))
+        return list(map(_pooled, fused))
+
+    @nn.compact
+    def classify(self, pooled: Sequence[FeatureMap]) -> Output:
+        return _classify(self.architecture, pooled)
 
 
 def infer(
@@ -153,15 +205,17 @@ class AuxiliaryBranch(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, mode: Mode) -> tuple[jax.Array, list[jax.Array]]:
         """Returns its own logits, and its levels projected for `GatedFusion`."""
-        plain = dataclasses.replace(self.architecture, slm=False, fixed_statistics=False)
-        levels = _levels(plain, images, mode)
+        plain = dataclasses.replace(
+            self.architecture, slm=False, fixed_statistics=False, branches=1
+        )
+        (levels,) = _levels(plain, images, mode)
         features = levels[-1].values.shape[-1]
         projected = []
         for index, level in enumerate(pooled_levels(levels), 1):
             # From zero, so that an untrained branch adds no noise to the main one.
             bridge = Conv(features, None, from_zero=True, name=f"bridge{index}")
             projected.append(bridge(FeatureMap(jax.lax.stop_gradient(level.values), None)).values)
-        return _classify(self.architecture, levels[-1]).logits, projected
+        return _classify(self.architecture, [_pooled(levels[-1])]).logits, projected
 
 
 def parameter_layout(architecture: Architecture) -> Tree:

@@ -1,5 +1,6 @@
 """Makes and inspects a module's variables, `{"params", "batch_stats"}`, on the host."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -7,7 +8,14 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from aspil_jax.models.channels import Declaration, Tree, declarations, has_stock_layers
+from aspil_jax.errors import InputError
+from aspil_jax.models.channels import (
+    Declaration,
+    Tree,
+    declarations,
+    has_stock_layers,
+    without_spaces,
+)
 from aspil_jax.models.layers import Mode
 
 Path = tuple[str, ...]  # the names from the top of the parameters down to one array
@@ -27,7 +35,19 @@ def _layout_of(initialise: Initialiser) -> Tree:
 @functools.cache
 def channel_layout(module: nn.Module) -> Tree:
     """Returns the `Declaration` of each of the module's variables, in a tree of the same shape."""
-    return _layout_of(functools.partial(_initialised, module))
+    architecture = module.architecture
+    layout = _layout_of(functools.partial(_initialised, module))
+    if has_stock_layers(layout["params"]["head"]):
+        wider = dataclasses.replace(architecture, capacity=architecture.capacity + 1)
+        other = _layout_of(functools.partial(_initialised, module.clone(architecture=wider)))
+        layout = jax.tree.map(_marked_if_by_class, layout, other)
+    return layout if architecture.branches == 1 else without_spaces(layout)
+
+
+def _marked_if_by_class(declared: Declaration, with_one_more_class: Declaration) -> Declaration:
+    if declared.shape[:-1] != with_one_more_class.shape[:-1]:
+        raise InputError("A head's variables may depend on the classes only in their last axis.")
+    return dataclasses.replace(declared, by_class=declared.shape != with_one_more_class.shape)
 
 
 @functools.cache
@@ -61,20 +81,6 @@ def _drawn(layout: Tree, initialise: Initialiser, key: jax.Array) -> Tree:
     return jax.tree.map(draw, layout)
 
 
-def with_fresh_classes(variables: Tree, fresh: Tree, layout: Tree, first_class: int) -> Tree:
-    """Returns `variables`, with the head's rows from `first_class` on taken from `fresh`.
-
-    `fresh` may have room for more classes, and the head then grows.
-    """
-
-    def renew(kept: np.ndarray, new: np.ndarray, declared: Declaration) -> np.ndarray:
-        if not declared.by_class:
-            return kept
-        return np.concatenate([kept[..., :first_class], new[..., first_class:]], -1)
-
-    return jax.tree.map(renew, variables, fresh, layout)
-
-
 def with_head(variables: Tree, **arrays: np.ndarray) -> Tree:
     params = variables["params"]
     return {**variables, "params": {**params, "head": {**params["head"], **arrays}}}
@@ -82,7 +88,11 @@ def with_head(variables: Tree, **arrays: np.ndarray) -> Tree:
 
 def leaves_where(is_chosen: Callable[[Path], bool], params: Tree) -> Tree:
     """Returns a tree like `params` that is True for each array whose path is chosen."""
-    return jax.tree.map_with_path(lambda path, _: is_chosen(tuple(k.key for k in path)), params)
+    return jax.tree.map_with_path(lambda path, _: is_chosen(path_of(path)), params)
+
+
+def path_of(keys: jax.tree_util.KeyPath) -> Path:
+    return tuple(key.key for key in keys)
 
 
 def is_in_head(path: Path) -> bool:

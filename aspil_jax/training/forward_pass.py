@@ -26,6 +26,11 @@ def image_keys(key: jax.Array, images: jax.Array) -> jax.Array:
     return jax.vmap(jax.random.fold_in, (None, 0))(key, parallel.batch_positions(len(images)))
 
 
+def _with_a_head(variables: Tree, own: Tree) -> Tree:
+    """Lends the stage's head to a branch that has none."""
+    return {name: tree | variables.get(name, {}) for name, tree in own.items()}
+
+
 @dataclasses.dataclass(frozen=True)
 class ForwardPass:
     """One step's forward pass. Use it inside a mapped function."""
@@ -100,10 +105,11 @@ class ForwardPass:
     def _network_on(self, feed: Feed) -> tuple[Forward, Tree]:
         setup, stage, variables = self.setup, self.stage, self.state.main.variables
         layout = parameter_layout(setup.architecture)
+        fixed = stage.frozen_modules(setup.architecture)
         output, changed = Network(setup.architecture).apply(
             variables,
             feed.images,
-            self._mode(stage.trains_backbone),
+            dataclasses.replace(self._mode(stage.trains_backbone), fixed=fixed),
             feed.levels,
             mutable=["batch_stats", LEVELS, *[NORM_STATISTICS] * stage.reads_statistics],
             rngs=self._dropout_key() if has_stock_layers(layout) else None,
@@ -129,10 +135,13 @@ class ForwardPass:
         return self._with_teacher(forward, feed.images) if stage.reads_teacher else forward, changed
 
     def _with_teacher(self, forward: Forward, images: jax.Array) -> Forward:
-        network, mode = Network(self.setup.architecture), Mode(precision=self.setup.precision)
+        network = Network(self.setup.teacher_architecture or self.setup.architecture)
+        mode = Mode(precision=self.setup.precision)
+
+        own = self.state.main.variables
 
         def run_network(variables: Tree, images: jax.Array) -> Output:
-            return Output(*network.apply(variables, images, mode))
+            return Output(*network.apply(_with_a_head(variables, own), images, mode))
 
         stage = self.stage
         output: Tree

@@ -12,6 +12,7 @@ import optax
 
 from aspil_jax.incremental import regions
 from aspil_jax.models.backbones.pretrained import Weights, overlaid
+from aspil_jax.models.branches import branch, with_branch
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Architecture, Network, parameter_layout
 from aspil_jax.models.variables import channel_layout, fresh_variables
@@ -40,6 +41,7 @@ class Task:
     task_sizes: Sequence[int] = ()  # this task's included
     notes: Tree = None
     exemplar_values: np.ndarray | None = None  # a row for each exemplar, then at least one of zeros
+    teacher_architecture: Architecture | None = None
 
     def classes(self, labels: np.ndarray, capacity: int) -> Classes:
         sizes = np.array(self.task_sizes, int)
@@ -77,7 +79,14 @@ class StageRun:
     """Runs one stage of one task. All of its randomness comes from `key` and the step number."""
 
     def __init__(self, setup: Setup, stage: Stage, task: Task, key: jax.Array) -> None:
-        setup = dataclasses.replace(setup, optimiser=stage.optimiser or setup.optimiser)
+        self._newest_branch = setup.architecture.branches
+        setup = dataclasses.replace(
+            setup,
+            architecture=stage.network_in(setup.architecture),
+            optimiser=stage.optimiser or setup.optimiser,
+        )
+        if stage.reads_previous_network and task.teacher_architecture != setup.architecture:
+            setup = dataclasses.replace(setup, teacher_architecture=task.teacher_architecture)
         if stage.weight_decay is not None:
             setup = dataclasses.replace(setup, weight_decay=stage.weight_decay)
         self._setup, self.stage, self._task = setup, stage, task
@@ -110,6 +119,10 @@ class StageRun:
         setup, stage, step = self._setup, self.stage, jax.device_put(np.int32(0))
         network = Network(setup.architecture)
         variables = stage.start(before) if stage.start else before.variables
+        resting = variables if stage.own_head else None
+        if stage.own_head:
+            newest = branch(variables, self._newest_branch)
+            variables = with_branch(fresh_variables(network, self._start_key), 1, newest)
         if stage.from_scratch:
             variables = overlaid(fresh_variables(network, self._start_key), self._task.pretrained)
         if stage.revival:
@@ -131,8 +144,16 @@ class StageRun:
             costs = {
                 space: np.zeros(old.shape, np.float32) for space, old in channel_regions.items()
             }
+        if stage.own_head:  # the whole network's would change the step's shapes
+            channel_regions = {}
         state = TrainState(step, main, None, channel_regions, own_teacher, average, costs)
-        return state._replace(auxiliary=self._first_companion(state, before))
+        return state._replace(auxiliary=self._first_companion(state, before), resting=resting)
+
+    def learned(self, state: TrainState) -> Tree:
+        """Returns the whole network's variables, from the finished stage's state on the host."""
+        if state.resting is None:
+            return state.learned
+        return with_branch(state.resting, self._newest_branch, state.learned)
 
     def _first_companion(self, state: TrainState, before: Outcome) -> Branch | None:
         setup, stage, inputs = self._setup, self.stage, self.inputs
@@ -156,8 +177,8 @@ class StageRun:
         """Runs the rest of the stage from a `state` on the host, and yields each dispatch."""
         setup, ranking_step = self._setup, self._ranking_step
         spans = self._spans(int(state.step), ranking_step)
-        dispatch = _compiled_steps(setup, self.stage)
-        state, inputs = parallel.replicate((state, self.inputs))
+        dispatch = _compiled_steps(setup, self.stage.as_compiled)
+        state, inputs = parallel.replicate((state._replace(resting=None), self.inputs))
         feed = self._images.batches(
             self._order_seed,
             setup.batch_size,

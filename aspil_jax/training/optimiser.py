@@ -71,9 +71,9 @@ def stage_optimiser(
     A rolling snapshot names the momentum by its place in the chain, so that place must not move.
     """
     layout = parameter_layout(setup.architecture)
-    in_head, frozen = leaves_where(is_in_head, layout), leaves_where(stage.freezes, layout)
+    in_head, frozen = leaves_where(is_in_head, layout), stage.frozen_parameters(setup.architecture)
     chain = [unmasked_optimiser(setup, inputs, step)]
-    if stage.trains and stage.trains_backbone:
+    if (stage.trains and stage.trains_backbone) or stage.scope is Scope.NEWEST_BRANCH:
         chain = [optax.selective_transform(*chain, freeze_mask=frozen)]
     if stage.split:
         gammas = jax.tree.map(lambda declared: declared.is_ranked_gamma, layout)

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from aspil_jax.data.images import LabelledImages
+from aspil_jax.incremental.branch_cache import BranchCache
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Architecture
 
@@ -23,6 +24,15 @@ class Outcome:
     teacher: Tree = None  # the variables at the task's start; None in the first task
     companion: Tree = None  # the variables of the stage's companion, if it stayed to the end
     exemplar_values: np.ndarray | None = None  # the exemplars' rows from `Method.exemplar_values`
+    task: int = 1
+    teacher_architecture: Architecture | None = None  # which differs if the network has grown
+    branch_cache: BranchCache | None = None  # spares `embed` the branches that have not changed
+
+    @property
+    def as_teacher(self) -> "Outcome":
+        """The same outcome, with the previous task's network in place of this one's."""
+        architecture = self.teacher_architecture or self.architecture
+        return dataclasses.replace(self, architecture=architecture, variables=self.teacher)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,14 +2,20 @@
 
 import dataclasses
 import enum
+import operator
 from collections.abc import Callable
+from typing import Any
 
+import jax
 import numpy as np
+from flax.traverse_util import flatten_dict
 
 from aspil_jax.config.fields import OPTIMISERS
 from aspil_jax.errors import InputError, require_choice
 from aspil_jax.models.channels import Tree
-from aspil_jax.models.variables import Path, is_in_head
+from aspil_jax.models.growth import in_earlier_branches
+from aspil_jax.models.network import Architecture, parameter_layout
+from aspil_jax.models.variables import Path, is_in_head, leaves_where
 from aspil_jax.training.companion import Companion, Teacher
 from aspil_jax.training.fused_branch import fused_branch
 from aspil_jax.training.outcome import Outcome
@@ -22,6 +28,7 @@ class Scope(enum.Enum):
     ALL = enum.auto()
     ALL_BUT_OLD_CLASSES = enum.auto()  # all but the old classes' rows of the head
     FREE_REGION = enum.auto()  # the free channels and the head
+    NEWEST_BRANCH = enum.auto()  # with the head, and any trunk that the branches share
     HEAD = enum.auto()
     COMPANION = enum.auto()  # nothing in the network
 
@@ -78,6 +85,9 @@ class Stage:
     start: Callable[[Outcome], Tree] | None = None  # returns the stage's first variables
     companion: Companion | None = None
     teacher: Teacher | None = None
+    # If set, the newest branch trains alone, under a fresh head of this kind that is then dropped.
+    own_head: str | None = None
+    tasks: range | None = None  # the only tasks in which it runs
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "terms", tuple(self.terms))  # a list has no hash
@@ -96,11 +106,39 @@ class Stage:
         if self.optimiser:
             require_choice("A stage's optimiser", self.optimiser, dict.fromkeys(OPTIMISERS))
 
-    def freezes(self, path: Path) -> bool:
-        """Returns whether the stage leaves the whole parameter at `path` as it is."""
-        if self.scope is Scope.COMPANION or (self.scope is Scope.HEAD and not is_in_head(path)):
-            return True
-        return bool(self.trains and not self.trains(path))
+    def network_in(self, architecture: Architecture) -> Architecture:
+        """Returns the network that the stage's steps run, in a task with this `architecture`."""
+        if not self.own_head:
+            return architecture
+        if architecture.shares_trunk:
+            raise InputError("A branch that shares a trunk cannot train alone, under an own_head.")
+        return dataclasses.replace(architecture, branches=1, head=self.own_head)
+
+    def frozen_parameters(self, architecture: Architecture) -> Tree:
+        """Returns True for each parameter that the stage leaves as it is in all its entries."""
+
+        def is_frozen(path: Path) -> bool:
+            if self.scope is Scope.COMPANION or (self.scope is Scope.HEAD and not is_in_head(path)):
+                return True
+            return bool(self.trains and not self.trains(path))
+
+        frozen = leaves_where(is_frozen, parameter_layout(architecture))
+        if self.scope is Scope.NEWEST_BRANCH:
+            return jax.tree.map(operator.or_, frozen, in_earlier_branches(architecture))
+        return frozen
+
+    def frozen_modules(self, architecture: Architecture) -> frozenset[Path]:
+        """Returns the paths of the modules in which the stage changes no parameter."""
+        modules: dict[bool, set[Path]] = {True: set(), False: set()}
+        for path, is_frozen in flatten_dict(self.frozen_parameters(architecture)).items():
+            modules[is_frozen].update(path[:length] for length in range(1, len(path)))
+        return frozenset(modules[True] - modules[False])
+
+    @property
+    def as_compiled(self) -> "Stage":
+        """The stage without what only the host reads, so that alike stages compile once."""
+        unread: dict[str, Any] = dict.fromkeys(("subset", "start", "conclude", "tasks"))
+        return dataclasses.replace(self, name="", epochs=0, rate=0.0, **unread)
 
     @property
     def trains_backbone(self) -> bool:

@@ -33,6 +33,7 @@ class Setup:
     averaged_share: float  # the last share of each stage's steps, over which weights are averaged
     optimiser: str
     decays_vectors: bool = True  # else weight decay reaches kernels alone
+    teacher_architecture: Architecture | None = None  # if the teacher's is not `architecture`
 
 
 class StageInputs(NamedTuple):
@@ -68,6 +69,8 @@ class TrainState(NamedTuple):
     own_teacher: Tree = None  # a teacher that the stage made, kept so that it can resume
     average: Tree = None  # of the main branch's variables, if the run averages them
     fading_costs: ChannelScores | None = None  # their recent mean, if the stage ranks by use
+    # The whole network, while one of its branches trains alone. It stays on the host.
+    resting: Tree = None
 
     @property
     def learned(self) -> Tree:

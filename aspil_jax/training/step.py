@@ -7,7 +7,7 @@ import optax
 from aspil_jax.incremental import regions
 from aspil_jax.models.channels import Tree, has_stock_layers
 from aspil_jax.models.network import parameter_layout
-from aspil_jax.models.variables import leaves_where
+from aspil_jax.models.variables import Path, path_of
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import Batches
 from aspil_jax.training.forward_pass import MIXUP_STREAM, ForwardPass, image_keys
@@ -109,7 +109,7 @@ def _gradients(
         )
         # A stock BatchNorm sees one device's images alone.
         if has_stock_layers(parameter_layout(setup.architecture)):
-            statistics = parallel.device_mean(statistics)
+            statistics = _shared_statistics(statistics, stage.frozen_modules(setup.architecture))
         return parallel.device_mean(gradients), statistics, values
 
     if not stage.steer:
@@ -118,6 +118,15 @@ def _gradients(
     main = state.main._replace(variables={**state.main.variables, **moved})
     (own, companion), statistics, values = of(state._replace(main=main), slice(0, None, 2))
     return (stage.steer(own, reference), companion), statistics, values
+
+
+def _shared_statistics(statistics: tuple[Tree, Tree], frozen: frozenset[Path]) -> tuple[Tree, Tree]:
+    """Returns the devices' mean, except in frozen modules, where it would only add rounding."""
+
+    def shared(keys: jax.tree_util.KeyPath, values: jax.Array) -> jax.Array:
+        return values if path_of(keys)[1:-1] in frozen else parallel.device_mean(values)
+
+    return jax.tree.map_with_path(shared, statistics[0]), parallel.device_mean(statistics[1])
 
 
 def _loss(
@@ -134,7 +143,7 @@ def _loss(
     main_params = jax.tree.map(
         lambda value, is_frozen: jax.lax.stop_gradient(value) if is_frozen else value,
         main_params,
-        leaves_where(stage.freezes, main_params),
+        stage.frozen_parameters(setup.architecture),
     )
     state = state._replace(main=state.main.with_params(main_params))
     if state.auxiliary and companion_params is not None:

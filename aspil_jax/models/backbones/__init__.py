@@ -6,10 +6,12 @@ from collections.abc import Callable
 from aspil_jax.models.backbones.base import Backbone
 from aspil_jax.models.backbones.over_features import Identity, Perceptron
 from aspil_jax.models.backbones.resnet import ResNet
+from aspil_jax.models.backbones.resnet9 import ResNet9
 from aspil_jax.models.backbones.vgg import VGG16
 from aspil_jax.models.backbones.vit import TrainableViT
 
 BACKBONES: dict[str, Callable[..., Backbone]] = {
+    "resnet9": ResNet9,
     "resnet10": functools.partial(ResNet, depths=(1, 1, 1, 1)),
     "resnet18": functools.partial(ResNet, depths=(2, 2, 2, 2)),
     "resnet32": functools.partial(ResNet, depths=(5, 5, 5), last_gamma=0.0),

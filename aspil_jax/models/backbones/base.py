@@ -6,6 +6,7 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 
+from aspil_jax.errors import InputError
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.kernels.convolution import max_pool
 from aspil_jax.models.layers import ConvNorm, Mode
@@ -54,6 +55,13 @@ class Backbone(nn.Module):
     stem: Stem
     masking: Masking
     signed: bool  # the last map takes no ReLU
+
+    def last_level(self, x: FeatureMap, mode: Mode) -> FeatureMap:
+        """Returns the last map from the one before it, with the layer names of `__call__`."""
+        raise InputError(
+            "Branches that share a trunk, as memo's do, need a backbone that can run its last "
+            f"level alone, and {type(self).__name__} has no `last_level`. Choose a ResNet or vgg16."
+        )
 
     @nn.nowrap
     def stem_map(self, x: FeatureMap, mode: Mode, space: str) -> FeatureMap:

@@ -15,9 +15,13 @@ class Perceptron(Backbone):
         x = FeatureMap(x.values * x.values.shape[-1] ** 0.5, None)  # from unit length to variance
         hidden = nn.relu(ConvNorm(self.width, "level1", name="level1")(x, mode))
         first = FeatureMap(hidden, "level1")
-        y = FeatureMap(ConvNorm(self.width, "level2", name="level2")(first, mode), "level2")
-        masked = self.masking.apply(y, first)
-        return [first, FeatureMap(masked if self.signed else nn.relu(masked), "level2")]
+        return [first, self.last_level(first, mode)]
+
+    @nn.compact
+    def last_level(self, x: FeatureMap, mode: Mode) -> FeatureMap:
+        y = FeatureMap(ConvNorm(self.width, "level2", name="level2")(x, mode), "level2")
+        masked = self.masking.apply(y, x)
+        return FeatureMap(masked if self.signed else nn.relu(masked), "level2")
 
 
 class Identity(Backbone):

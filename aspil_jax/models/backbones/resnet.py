@@ -55,17 +55,26 @@ class ResNet(Backbone):
     def __call__(self, x: FeatureMap, mode: Mode) -> list[FeatureMap]:
         x = self.stem_map(x, mode, "stem" if self.bottleneck else "level1")
         levels = []
-        for level, depth in enumerate(self.depths, 1):
-            for block in range(1, depth + 1):
-                x = Block(
-                    features=self.width * 2 ** (level - 1),
-                    space=f"level{level}",
-                    stride=2 if level > 1 and block == 1 else 1,
-                    masking=self.masking if block == depth else Masking(),
-                    bottleneck=self.bottleneck,
-                    last_gamma=self.last_gamma,
-                    signed=self.signed and (level, block) == (len(self.depths), depth),
-                    name=f"level{level}_block{block}",
-                )(x, mode)
-            levels.append(x)
+        for level in range(1, len(self.depths) + 1):
+            levels.append(x := self._level(x, mode, level))
         return levels[-2:] if self.bottleneck else levels  # fewer gates in GBF (appendix B)
+
+    @nn.compact
+    def last_level(self, x: FeatureMap, mode: Mode) -> FeatureMap:
+        return self._level(x, mode, len(self.depths))
+
+    @nn.nowrap
+    def _level(self, x: FeatureMap, mode: Mode, level: int) -> FeatureMap:
+        depth = self.depths[level - 1]
+        for block in range(1, depth + 1):
+            x = Block(
+                features=self.width * 2 ** (level - 1),
+                space=f"level{level}",
+                stride=2 if level > 1 and block == 1 else 1,
+                masking=self.masking if block == depth else Masking(),
+                bottleneck=self.bottleneck,
+                last_gamma=self.last_gamma,
+                signed=self.signed and (level, block) == (len(self.depths), depth),
+                name=f"level{level}_block{block}",
+            )(x, mode)
+        return x

@@ -32,14 +32,20 @@ def stock_kernels() -> Iterator[None]:
         _wants_stock.reset(token)
 
 
+def has_own_kernels() -> bool:
+    """Returns whether the program being traced takes the forms that suit a CPU."""
+    return jax.default_backend() == "cpu" and not _wants_stock.get()
+
+
 def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Convolves NHWC `x` with a square HWIO `kernel` of odd size."""
-    size, _, channels, _ = kernel.shape
+    size, _, channels, outputs = kernel.shape
     # A GPU fuses casts and biases into a product, and launches them apart around a convolution.
     is_product = (size, stride) == (1, 1)
     if _wants_stock.get() or (jax.default_backend() != "cpu" and not is_product):
         return stock_convolve(x, kernel, stride)
-    if (size, stride) == (3, 1) and channels > _FEW_CHANNELS and winograd.is_faster(*x.shape[1:]):
+    suits_winograd = winograd.is_faster(*x.shape[1:3], (channels + outputs) // 2)
+    if (size, stride) == (3, 1) and channels > _FEW_CHANNELS and suits_winograd:
         return winograd.convolve(x, kernel)
     if size == 1 or channels <= _FEW_CHANNELS or max(x.shape[1:3]) <= _SMALL_MAP * stride:
         patches = _patches(x, size, stride)

@@ -1,0 +1,55 @@
+"""Fits the head of `kept_regions` in closed form, to the features of all regions.
+
+The head keeps each class's mean feature. A frozen region's means stay true for good, so only a
+new region's have to be estimated from the exemplars.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from aspil_jax.incremental.discriminant import Scatter, discriminant
+from aspil_jax.inference.embedder import embed
+from aspil_jax.models.channels import Tree
+from aspil_jax.models.variables import with_head
+from aspil_jax.training.outcome import Outcome
+
+
+def with_balanced_head(trained: Outcome, frozen: Mapping[int, int], shrinkage: float) -> Tree:
+    """Returns the variables with a new head. `frozen` gives the kept regions' earlier numbers."""
+    labels, seen = trained.training_set.labels, trained.seen_classes
+    kept = trained.variables["batch_stats"]["head"]
+    counts = kept["counts"][:seen] + np.bincount(labels[trained.exemplars :], minlength=seen)
+    scatter = Scatter(_features(trained), labels, seen)
+    means = scatter.means
+    if trained.teacher:
+        earlier = _features(trained.as_teacher)
+        known = _means_with_new_images(trained, earlier, counts)
+        means = scatter.means_given(Scatter(earlier, labels, seen), known, shrinkage)
+        width = means.shape[1] // trained.architecture.branches
+        now, before = (each.reshape(seen, -1, width) for each in (means, known))
+        for number, earlier_number in frozen.items():
+            now[:, number - 1] = before[:, earlier_number - 1]
+    kernel, bias = discriminant(scatter, means, shrinkage)
+
+    def padded(array: np.ndarray) -> np.ndarray:
+        spare = trained.architecture.capacity - seen
+        return np.pad(array.astype(np.float32), [(0, 0)] * (array.ndim - 1) + [(0, spare)])
+
+    variables = with_head(trained.variables, kernel=padded(kernel), bias=padded(bias))
+    statistics = {"head": {"means": padded(means.T), "counts": padded(counts)}}
+    return variables | {"batch_stats": variables["batch_stats"] | statistics}
+
+
+def _features(outcome: Outcome) -> np.ndarray:
+    """Returns the training set's features, as the head reads them."""
+    embedding = embed(outcome, outcome.training_set.images)
+    return embedding.features * embedding.lengths[:, None]
+
+
+def _means_with_new_images(task: Outcome, features: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Returns the previous network's [classes, features] means, over every image ever given."""
+    kept = task.teacher["batch_stats"]["head"]
+    sums = np.ascontiguousarray((kept["means"] * kept["counts"]).T[: task.seen_classes])
+    np.add.at(sums, task.training_set.labels[task.exemplars :], features[task.exemplars :])
+    return sums / np.maximum(counts, 1).astype(np.float32)[:, None]
