@@ -13,4 +13,5 @@ from aspil_jax import recipes
 def get_config() -> ConfigDict:
     config = recipes.bundled("cifar100.py")
     config.data.task_sizes = (50, 10, 10, 10, 10, 10)
+    config.memo.train_trunk = False  # as MEMO's authors have it after so large a first task
     return config

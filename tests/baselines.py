@@ -1,9 +1,18 @@
 """What the baselines' tests share: hand-made forward passes, and a small config."""
 
+import chex
+import jax
 import jax.numpy as jnp
-from tiny import tiny_config
+import numpy as np
+import pytest
+from tiny import random_images, tiny_config
 
+import aspil_jax
 from aspil_jax.methods import declare_method
+from aspil_jax.models.layers import Mode
+from aspil_jax.models.network import Network
+from aspil_jax.storage.workdir import Workdir
+from aspil_jax.training import loop
 from aspil_jax.training.terms import Classes, Forward
 
 
@@ -26,3 +35,44 @@ def config_of(method, **overrides):
 def loss_of(method, forward, stage=0, **overrides):
     terms = declare_method(config_of(method, **overrides)).later_tasks[stage].terms
     return sum(term.weight_for(forward.classes) * term(forward) for term in terms)
+
+
+def branch_features(snapshot, images=None):
+    """Each branch's features, from one pass of the whole network."""
+    network, images = (
+        Network(snapshot.architecture),
+        random_images(16) if images is None else images,
+    )
+
+    def run(variables):
+        return [each.values for each in network.apply(variables, images, Mode(), method="pooled")]
+
+    return list(map(np.asarray, jax.jit(run)(snapshot.variables)))
+
+
+def assert_resumes_exactly(config, workdir, task, stage, unbroken, monkeypatch):
+    """Stops a run two steps into a stage, and compares its end with the `unbroken` workdir's."""
+    name = declare_method(config).stages(task)[stage].name
+    healthy = loop.StageRun.run
+
+    def interrupted(run, state):
+        for done in healthy(run, state):
+            if due == [True]:
+                raise KeyboardInterrupt
+            due[:] = [(run._task.number, run.stage.name, done.steps.stop) == (task, name, 2)]
+            yield done
+
+    due = []
+    with monkeypatch.context() as patch:
+        patch.setattr(loop.StageRun, "run", interrupted)
+        patch.setattr(
+            "aspil_jax.experiment.supervisor.Supervisor._read_clock", lambda _: (due[0], False)
+        )
+        with pytest.raises(KeyboardInterrupt):
+            aspil_jax.train(config, workdir)
+    rolling = Workdir(workdir).checkpoints.load_rolling(task)
+    assert (rolling.stage, rolling.steps_done) == (stage, 2)
+    aspil_jax.train(config, workdir)
+    chex.assert_trees_all_equal(
+        Workdir(workdir).snapshot().variables, unbroken.snapshot().variables
+    )

@@ -34,6 +34,7 @@ def test_the_examples_learn_and_their_workdirs_say_what_they_need(tmp_path, monk
     train, evaluate = commands("extending.md")
     train.append("--config.train.epochs=6")
     logged = {"matching": b"logit_matching", "anchored": b"prediction", "maps": b"map_matching"}
+    logged["growing"] = b"distillation"
     own = [[*train, f"--config.method={name}", f"--workdir=runs/{name}"] for name in logged]
     report = ["report", "--plugin=mine.py", "runs"]
     output_of(python("-c", RUN_EACH, json.dumps([train, evaluate, *own, report])))
@@ -41,6 +42,9 @@ def test_the_examples_learn_and_their_workdirs_say_what_they_need(tmp_path, monk
         results = json.loads((tmp_path / "runs" / run / "results.json").read_text())
         assert sorted(results["class_names"]) == ["bottom", "lower", "top", "upper"]
         assert results["final_accuracy"] > 90
+    grown = json.loads((tmp_path / "runs/growing/results.json").read_text())["parameters"]
+    assert grown[1] == 2 * grown[0]
+    assert (tmp_path / "report/figures/growth.png").exists()
     for run, term in logged.items():
         assert term in next(tmp_path.glob(f"runs/{run}/tensorboard/*")).read_bytes()
 

@@ -53,9 +53,13 @@ class TwoLayers(extend.Backbone):
     @nn.compact
     def __call__(self, x, mode):
         first = self.stem_map(x, mode, "first")
-        y = extend.ConvNorm(8 * self.width, "last", 5, 4, name="last")(first, mode)
-        y = self.masking.apply(extend.FeatureMap(y, "last"), first)
-        return [first, extend.FeatureMap(y if self.signed else nn.relu(y), "last")]
+        return [first, self.last_level(first, mode)]
+
+    @nn.compact
+    def last_level(self, x, mode):
+        y = extend.ConvNorm(8 * self.width, "last", 5, 4, name="last")(x, mode)
+        y = self.masking.apply(extend.FeatureMap(y, "last"), x)
+        return extend.FeatureMap(y if self.signed else nn.relu(y), "last")
 
 
 extend.add_backbone("two_layers", TwoLayers)

@@ -38,8 +38,9 @@ def require_network_suits(method: Method, task: int, architecture: Architecture,
 
 
 def _require_stage_suits(stage: Stage, architecture: Architecture, name: str) -> None:
-    declared = jax.tree.leaves(parameter_layout(architecture))
-    if stage.reads_statistics and not any(one.is_gamma for one in declared):
+    layout = parameter_layout(architecture)
+    has_own_norms = any(one.is_gamma for one in jax.tree.leaves(layout))
+    if stage.reads_statistics and (has_stock_layers(layout) or not has_own_norms):
         raise InputError(
             f"{name} reads BatchNorm statistics, which only a backbone of ConvNorm layers gives, "
             f"and {architecture.backbone} is not one. Choose another method or backbone."

@@ -4,7 +4,7 @@ import numpy as np
 import scipy  # its submodules are slow to import, and load on first use
 
 _LEAST_VARIANCE = 1e-6  # for classes that have one image each
-_MARGIN = 2.0
+_MEAN_LEAD = 5.0  # in logits; it gave CIFAR-100's validation images about their best likelihood
 
 
 class Scatter:
@@ -42,8 +42,9 @@ def discriminant(
     """Returns the [features, classes] kernel and the biases that give classes equal priors."""
     centre = means.mean(0)
     kernel = scatter.solved((means - centre).T, shrinkage)
-    distances = np.einsum("cf,fc->c", means - centre, kernel)
-    # In so many dimensions the Gaussians are far too sure of themselves. This scale changes no
-    # prediction, and gives a class's mean about the lead that label smoothing would.
-    scale = (np.log(len(means)) + _MARGIN) / max(distances.mean(), _LEAST_VARIANCE)
-    return np.float32(scale) * kernel, np.float32(scale) * (-distances / 2 - centre @ kernel)
+    bias = -np.einsum("cf,fc->c", means + centre, kernel) / 2
+    # In so many dimensions the Gaussians are far too sure of themselves. A scale, which changes no
+    # prediction, sets how far a class's mean leads its runner-up.
+    lead = np.ptp(np.sort(means @ kernel + bias, 1)[:, -2:], 1).mean()
+    scale = np.float32(_MEAN_LEAD / max(lead, 1.0))
+    return scale * kernel, scale * bias

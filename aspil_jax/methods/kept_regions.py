@@ -11,6 +11,7 @@ import sys
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from ml_collections import ConfigDict
 
 from aspil_jax.config.field_kinds import positive, share, whole
@@ -22,7 +23,7 @@ from aspil_jax.methods.method import (
     share_of_budget,
     with_one_more_branch,
 )
-from aspil_jax.methods.region_head import with_balanced_head
+from aspil_jax.methods.region_head import head_inputs, with_balanced_head
 from aspil_jax.models.branches import branch, with_branch, with_branches
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.head import l2_normalise
@@ -35,8 +36,9 @@ from aspil_jax.training.terms import CrossEntropy, Forward, Term
 _FIELDS = RATE | {
     "limit": whole(10, 2, 1000),
     "merge_share": share(0.4),
-    "shrinkage": positive(0.5, 1e6),
+    "shrinkage": positive(1.5, 1e6),
 }
+_RIDGE = 1e-5  # beside unit features, whose variances add up to less than 1
 
 
 def merged_pair(task: int, limit: int) -> int:
@@ -93,7 +95,22 @@ class PairPredictor(nn.Module):
 
     @nn.compact
     def __call__(self, forward: Forward, mode: Mode) -> jax.Array:
-        return nn.Dense(forward.teacher_features.shape[1])(forward.features)
+        dense = nn.Dense(forward.teacher_features.shape[1], name="dense")
+        return dense(l2_normalise(forward.features))
+
+
+def fitted_predictor(before: Outcome, fresh: Tree) -> Tree:
+    """Returns the best predictor for the student's start, which SGD would be too slow to find."""
+    limit = before.architecture.branches
+    regions, older = (
+        np.split(head_inputs(before.as_teacher), limit, 1),
+        merged_pair(before.task, limit),
+    )
+    student, pair = regions[older], np.hstack(regions[older - 1 : older + 1])
+    centred = student - student.mean(0)
+    covariance = centred.T @ centred / len(student) + _RIDGE * np.eye(student.shape[1], dtype="f")
+    kernel = np.linalg.solve(covariance, centred.T @ pair / len(student))
+    return {"params": {"dense": {"kernel": kernel, "bias": (pair - student @ kernel).mean(0)}}}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,8 +121,7 @@ class FeatureDistillation(Term):
     reads_teacher = True
 
     def __call__(self, forward: Forward) -> jax.Array:
-        predicted = forward.companion / forward.companion.shape[1] ** 0.5
-        errors = jnp.square(predicted - forward.teacher_features).sum(1)
+        errors = jnp.square(forward.companion - forward.teacher_features).sum(1)
         return jnp.average(errors, weights=1 / forward.classes.counts[forward.labels])
 
 
@@ -127,9 +143,10 @@ def kept_regions(config: ConfigDict) -> Method:
         own.rate,
         (FeatureDistillation(),),
         own_head="linear",
+        weight_decay=0.0,  # it would outweigh a loss this small
         start=student_as_newest,
         conclude=student_in_place_of_pair,
-        companion=Companion(PairPredictor()),
+        companion=Companion(PairPredictor(), start=fitted_predictor),
         teacher=Teacher(_pair_of, pair_features),
         tasks=range(own.limit + 1, sys.maxsize),
     )

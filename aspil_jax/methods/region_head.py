@@ -20,10 +20,10 @@ def with_balanced_head(trained: Outcome, frozen: Mapping[int, int], shrinkage: f
     labels, seen = trained.training_set.labels, trained.seen_classes
     kept = trained.variables["batch_stats"]["head"]
     counts = kept["counts"][:seen] + np.bincount(labels[trained.exemplars :], minlength=seen)
-    scatter = Scatter(_features(trained), labels, seen)
+    scatter = Scatter(head_inputs(trained), labels, seen)
     means = scatter.means
     if trained.teacher:
-        earlier = _features(trained.as_teacher)
+        earlier = head_inputs(trained.as_teacher)
         known = _means_with_new_images(trained, earlier, counts)
         means = scatter.means_given(Scatter(earlier, labels, seen), known, shrinkage)
         width = means.shape[1] // trained.architecture.branches
@@ -41,7 +41,7 @@ def with_balanced_head(trained: Outcome, frozen: Mapping[int, int], shrinkage: f
     return variables | {"batch_stats": variables["batch_stats"] | statistics}
 
 
-def _features(outcome: Outcome) -> np.ndarray:
+def head_inputs(outcome: Outcome) -> np.ndarray:
     """Returns the training set's features, as the head reads them."""
     embedding = embed(outcome, outcome.training_set.images)
     return embedding.features * embedding.lengths[:, None]

@@ -1,7 +1,8 @@
 """The figures that need only the runs' results."""
 
+import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from aspil_jax.incremental.metrics import forgetting
 from aspil_jax.report.drawing import Picture, canvas, label
 from aspil_jax.report.idle_parts import SIGNS
-from aspil_jax.report.measures import measured, new_accuracy, square_matrix
+from aspil_jax.report.measures import COSTS, cost_by_task, measured, new_accuracy, square_matrix
 from aspil_jax.report.runs import Group, Results
 
 _COLOURS = 10  # in matplotlib's cycle
@@ -31,6 +32,10 @@ def comparisons(groups: Sequence[Group]) -> list[Picture]:
             Picture.of(drops, "forgetting", "The earlier tasks' mean drop from their best."),
             Picture.of(_lines(groups, sides), "old-and-new", "Old against new accuracy."),
         ]
+    if any(len(set(group.first.results["parameters"])) > 1 for group in groups):
+        panels = {title: functools.partial(cost_by_task, title) for title in COSTS}
+        growth = _lines(groups, panels, shares_scale=False)
+        pictures.append(Picture.of(growth, "growth", "What the model costs after each task."))
     return [*pictures, Picture.of(_costs(groups), "cost", "Time and parameters.")]
 
 
@@ -39,9 +44,13 @@ def _forgetting_so_far(results: Results) -> list[float]:
     return [forgetting(rows[:task]) for task in range(1, len(rows) + 1)]
 
 
-def _lines(groups: Sequence[Group], panels: dict[str, Callable[[Results], Any]]) -> Figure:
+def _lines(
+    groups: Sequence[Group],
+    panels: Mapping[str, Callable[[Results], Any]],
+    shares_scale: bool = True,
+) -> Figure:
     figure = canvas(3 + 4.5 * len(panels), max(4.2, 0.23 * len(groups) + 0.5))
-    all_axes = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
+    all_axes = figure.subplots(1, len(panels), sharex=True, sharey=shares_scale, squeeze=False)[0]
     for axes, (title, measure) in zip(all_axes, panels.items(), strict=True):
         styles = itertools.product(("o-", "s--", "^:", "v-."), range(_COLOURS))
         for group, (style, colour) in zip(groups, itertools.cycle(styles)):

@@ -61,7 +61,8 @@ def _section_of(group: Group, number: int, task: int | None, warnings: list[str]
     prefix = "-".join([f"{number:02d}", *words, ""])
     seeds = ", ".join(str(run.seed) for run in group.runs)
     remark = f"Method {group.first.settings['method']}; seed{'s' * (len(group.runs) > 1)} {seeds}."
-    tables, pictures = [summaries.matrix(group)], [charts.matrix(group), *charts.activity(group)]
+    tables = [summaries.matrix(group), summaries.cost_of_each_task(group)]
+    pictures = [charts.matrix(group), *charts.activity(group)]
     for run in group.runs:
         warnings += [
             f"In {group.name}, seed {run.seed}: {m}" for m in idle_parts(run.results).values()

@@ -1,10 +1,17 @@
 """The numbers that a table or a chart may take from a run's results."""
 
+import functools
 from collections.abc import Callable
 
 from aspil_jax.incremental.metrics import average_accuracy, backward_transfer
 from aspil_jax.report.runs import Group, Results
 from aspil_jax.report.tables import Spread
+
+COSTS = {
+    "Million parameters": "parameters",
+    "MFLOPs an image": "inference_flops",
+    "MB with exemplars": "memory_bytes",
+}
 
 
 def new_accuracy(results: Results) -> list[float | None]:
@@ -16,10 +23,18 @@ def square_matrix(results: Results) -> list[list[float | None]]:
     return [row + [None] * (len(rows) - len(row)) for row in rows]
 
 
-def _latest(results: Results, key: str, unit: float = 1) -> float | None:
-    """An older release did not record every key."""
-    value = results.get(key, [None])[-1]
-    return None if value is None else value / unit
+def cost_by_task(title: str, results: Results) -> list[float | None]:
+    """Returns one of `COSTS` after each task, with None where the run has no record of it."""
+    counts = results.get(COSTS[title], [None] * len(results["task_sizes"]))
+    return [None if count is None else count / 1e6 for count in counts]
+
+
+def _last_cost(title: str, results: Results) -> float | None:
+    return cost_by_task(title, results)[-1]
+
+
+def _latest(results: Results, key: str) -> float | None:
+    return results.get(key, [None])[-1]
 
 
 MEASURES: dict[str, Callable[[Results], float | None]] = {
@@ -34,10 +49,8 @@ MEASURES: dict[str, Callable[[Results], float | None]] = {
     "Backward transfer": lambda results: backward_transfer(results["accuracy_matrix"]),
     "Last, top-5": lambda results: _latest(results, "top5_accuracy"),
     "Last, task-aware": lambda results: _latest(results, "task_aware_accuracy"),
-    "MFLOPs an image": lambda results: _latest(results, "inference_flops", 1e6),
-    "MB with exemplars": lambda results: _latest(results, "memory_bytes", 1e6),
     "Minutes": lambda results: sum(sum(task.values()) for task in results["seconds"]) / 60,
-    "Million parameters": lambda results: results["parameters"][-1] / 1e6,
+    **{title: functools.partial(_last_cost, title) for title in COSTS},
 }
 
 

@@ -1,10 +1,11 @@
 """The report's tables."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
-from aspil_jax.report.measures import measured, square_matrix
+from aspil_jax.report.measures import COSTS, cost_by_task, measured, square_matrix
 from aspil_jax.report.runs import Group
 from aspil_jax.report.tables import Cell, Spread, Table
 from aspil_jax.system.stopwatch import seconds_include_compilation
@@ -80,6 +81,16 @@ def matrix(group: Group) -> Table:
     rows = [[f"After task {task}", *map(Spread.of, cells[task - 1])] for task in tasks]
     header = ["", *(f"Task {task}" for task in tasks)]
     return Table("matrix", "Accuracy on each task's classes", header, rows)
+
+
+def cost_of_each_task(group: Group) -> Table:
+    columns = [group.values(functools.partial(cost_by_task, title)).T for title in COSTS]
+    rows: list[list[Cell]] = [
+        [f"After task {task}", *map(Spread.of, cells)]
+        for task, cells in enumerate(zip(*columns, strict=True), 1)
+    ]
+    title = "Cost after each task, with the head left out of the parameters"
+    return Table("cost", title, ["", *COSTS], rows)
 
 
 def by_class(confusion: np.ndarray, names: Sequence[str]) -> Table:

@@ -5,12 +5,11 @@ import itertools
 import shutil
 from math import e, log
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from baselines import config_of, forward, logs, loss_of
+from baselines import assert_resumes_exactly, config_of, forward, logs, loss_of
 from tiny import losses_at, outcome_of, random_images, state_after, tiny_config
 
 import aspil_jax
@@ -18,7 +17,6 @@ from aspil_jax.experiment.plan import make_plan
 from aspil_jax.inference.embedder import Embedder
 from aspil_jax.methods import agem, bic, declare_method, e2e, ewc, lucir, scr, split_and_bridge, wa
 from aspil_jax.models.channels import Declaration
-from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import loop
 from aspil_jax.training.batches import DeviceImages, StreamedImages
 from aspil_jax.training.outcome import Outcome
@@ -276,35 +274,20 @@ def test_bic_folds_its_correction_into_the_head(ran):
 
 @pytest.mark.parametrize(
     ("method", "task", "stage"),
-    [("e2e", 2, 1), ("foster", 2, 1), ("abd", 3, 0), ("abd", 2, 1), ("derpp", 3, 0)],
+    [
+        ("e2e", 2, 1),
+        ("foster", 2, 1),
+        ("abd", 3, 0),
+        ("abd", 2, 1),
+        ("derpp", 3, 0),
+        ("der", 3, 0),
+        ("memo", 3, 0),
+    ],
 )
 def test_a_stage_with_a_teacher_companion_or_stored_values_resumes_to_the_same_model(
     ran, tmp_path, monkeypatch, method, task, stage
 ):
-    name = declare_method(config_of(method)).later_tasks[stage].name
-    healthy = loop.StageRun.run
-
-    def interrupted(run, state):
-        for done in healthy(run, state):
-            if due == [True]:
-                raise KeyboardInterrupt
-            due[:] = [(run._task.number, run.stage.name, done.steps.stop) == (task, name, 2)]
-            yield done
-
-    due = []
-    with monkeypatch.context() as patch:
-        patch.setattr(loop.StageRun, "run", interrupted)
-        patch.setattr(
-            "aspil_jax.experiment.supervisor.Supervisor._read_clock", lambda _: (due[0], False)
-        )
-        with pytest.raises(KeyboardInterrupt):
-            aspil_jax.train(config_of(method), tmp_path)
-    rolling = Workdir(tmp_path).checkpoints.load_rolling(task)
-    assert (rolling.stage, rolling.steps_done) == (stage, 2)
-    aspil_jax.train(config_of(method), tmp_path)
-    chex.assert_trees_all_equal(
-        Workdir(tmp_path).snapshot().variables, ran(method)[0].snapshot().variables
-    )
+    assert_resumes_exactly(config_of(method), tmp_path, task, stage, ran(method)[0], monkeypatch)
 
 
 def test_a_batch_that_cannot_be_halved_is_refused():

@@ -2,6 +2,7 @@
 
 import types
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -11,11 +12,13 @@ from aspil_jax.experiment.plan import make_plan
 from aspil_jax.incremental import regions
 from aspil_jax.models.backbones.base import STEMS
 from aspil_jax.models.gbf import AuxiliaryLevels
+from aspil_jax.models.kernels.pooling import halved
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, AuxiliaryBranch, Network
 from aspil_jax.models.variables import channel_layout, fresh_variables, parameters_without_head
 
 ADDED = ("resnet32", "resnet34", "resnet50", "vgg16")
+RESNET9 = ("resnet9", "plain")
 
 
 @pytest.mark.parametrize(
@@ -35,7 +38,7 @@ def test_a_backbone_has_its_published_size(backbone, width, stem, expected):
     assert parameters_without_head(shapes) == expected
 
 
-@pytest.mark.parametrize(("backbone", "stem"), list(zip(ADDED, reversed(STEMS), strict=True)))
+@pytest.mark.parametrize(("backbone", "stem"), [*zip(ADDED, reversed(STEMS), strict=True), RESNET9])
 def test_the_auxiliary_branch_fits_the_main_one_on_an_image_of_any_size(backbone, stem):
     architecture = Architecture(backbone, 9, stem, "l2", capacity=3, slm=True, gbf=True)
     main, auxiliary = Network(architecture), AuxiliaryBranch(architecture)
@@ -48,7 +51,7 @@ def test_the_auxiliary_branch_fits_the_main_one_on_an_image_of_any_size(backbone
     assert jax.eval_shape(fused, np.zeros((2, 45, 84, 3), np.uint8)).shape == (2, 3)
 
 
-@pytest.mark.parametrize(("backbone", "stem"), list(zip(ADDED, STEMS, strict=True)))
+@pytest.mark.parametrize(("backbone", "stem"), [*zip(ADDED, STEMS, strict=True), RESNET9])
 @pytest.mark.usefixtures("stock_convolutions")
 @pytest.mark.slow
 def test_isolation_is_exact_and_compaction_changes_no_logit(backbone, stem):
@@ -76,3 +79,13 @@ def test_isolation_is_exact_and_compaction_changes_no_logit(backbone, stem):
     assert not before.features[:, ~old].any()
     np.testing.assert_allclose(narrow.logits, before.logits, atol=1e-5)
     assert narrow.features.shape[1] == old.sum()
+
+
+def test_halving_has_the_values_and_gradients_of_max_pooling_on_any_side():
+    x, weights = np.random.default_rng(0).normal(size=(2, 2, 5, 6, 3)).astype(np.float32)
+
+    def with_gradient(pool):
+        return jax.value_and_grad(lambda x: (pool(x) * weights[:, :3, :3]).sum())(x)
+
+    expected = with_gradient(lambda x: nn.max_pool(x, (2, 2), (2, 2), "SAME"))
+    jax.tree.map(np.testing.assert_allclose, with_gradient(halved), expected)

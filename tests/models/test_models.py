@@ -7,7 +7,7 @@ import pytest
 from tiny import random_images
 
 from aspil_jax.models.backbones.base import STEMS
-from aspil_jax.models.channels import Declaration, FeatureMap
+from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.gbf import (
     FUSION_NORMS,
     FUSION_STARTS,
@@ -24,7 +24,6 @@ from aspil_jax.models.variables import (
     channel_layout,
     fresh_variables,
     parameters_without_head,
-    with_fresh_classes,
 )
 
 SMALL = Architecture("resnet10", 8, "plain", "l2", capacity=4, slm=True, gbf=True)
@@ -212,16 +211,3 @@ def test_heads(kind, expected):
     params = {"kernel": np.array([[2.0], [0.0]]), "bias": np.ones(1), "scale": np.array(10.0)}
     logits = Head(1, HEADS[kind]).apply({"params": params}, np.array([[3.0, 4.0]]), None)
     assert logits.item() == pytest.approx(expected)
-
-
-def test_only_the_arriving_classes_get_fresh_rows():
-    def variables(value):
-        head = {"kernel": np.full((2, 3), value), "scale": np.array(value)}
-        return {"params": {"backbone": np.array(value), "head": head}}
-
-    layout = jax.tree.map(
-        lambda leaf: Declaration(leaf.shape, by_class=leaf.ndim > 0), variables(0)
-    )
-    params = with_fresh_classes(variables(1), variables(9), layout, first_class=2)["params"]
-    assert params["head"]["kernel"].tolist() == [[1, 1, 9]] * 2
-    assert params["head"]["scale"] == params["backbone"] == 1

@@ -134,7 +134,7 @@ def test_no_float32_product_of_a_step_a_score_or_an_export_may_use_tf32(snapshot
     batches = Batches(images, np.zeros((1, 1, 4, 2), np.int32))
     step = loop._compiled_steps.__wrapped__(run._setup, run.stage)
     score = embedder._compiled_forward.__wrapped__(snapshot.architecture)
-    whole = embedder.Embedder(snapshot.architecture, snapshot.variables)._whole
+    whole = embedder._WholeNetwork(snapshot.architecture, snapshot.variables)._whole
     export = jax.jit(exports.classifying(snapshot, None, None))
     for lowered in (
         step.lower(state, batches, inputs, stop),

@@ -99,7 +99,7 @@ def test_the_scope_and_learns_say_whether_the_network_and_the_companion_change(s
 def memory_by(**hooks):
     method = dataclasses.replace(extend.one_stage(config_of("replay", memory__size=3)), **hooks)
     images = extend.LabelledImages(np.arange(5), np.array([0, 0, 1, 1, 1]))
-    embedding = Embedding(np.eye(5, dtype=np.float32), None, None, None)
+    embedding = Embedding(np.eye(5, dtype=np.float32), None, None, None, None)
     outcome = extend.Outcome(None, None, images, 0, 0, 2, None)
     return renewed_memory(method, outcome, lambda _: embedding, None)
 

@@ -1,0 +1,122 @@
+"""What a plugin needs to grow a network, freeze part of it and give it a head."""
+
+import dataclasses
+import functools
+from unittest import mock
+
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+from baselines import config_of
+
+import aspil_jax
+from aspil_jax import extend
+from aspil_jax.experiment.plan import make_plan
+from aspil_jax.methods import METHODS
+from aspil_jax.models.backbones import BACKBONES
+from aspil_jax.models.growth import carried_over
+from aspil_jax.models.head import HEADS
+from aspil_jax.models.network import Network, parameter_layout
+from aspil_jax.models.variables import fresh_variables
+from aspil_jax.storage.workdir import Workdir
+
+SHORT = {"data__task_sizes": (2, 3), "train__epochs": 12}
+
+
+class StockLayers(nn.Module):
+    @nn.compact
+    def __call__(self, x, train):
+        for name in ("stem", "last"):
+            x = nn.Conv(16, (3, 3), name=f"{name}_conv")(x)
+            x = nn.relu(nn.BatchNorm(not train, momentum=0.8, name=name)(x))
+        return x
+
+
+class Hidden(nn.Module):
+    classes: int
+
+    @nn.compact
+    def __call__(self, features):
+        return nn.Dense(self.classes)(nn.relu(nn.Dense(7)(features)))
+
+
+@pytest.fixture(autouse=True)
+def _plugin():
+    with mock.patch.dict(BACKBONES), mock.patch.dict(HEADS), mock.patch.dict(METHODS):
+        extend.add_backbone("stock_layers", StockLayers)
+        extend.add_head("hidden", Hidden)
+        yield
+
+
+def declare_replay(grow=None, **options):
+    def declare(config):
+        return dataclasses.replace(extend.one_stage(config, 0.1, **options), grow=grow)
+
+    METHODS["replay"] = declare
+
+
+def all_but_the_stem(path):
+    return "stem" not in path
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backbone", ["two_layers", "stock_layers"])
+def test_a_frozen_layer_keeps_its_statistics_and_the_others_do_not(tmp_path, backbone):
+    declare_replay(trains=all_but_the_stem)
+    aspil_jax.train(config_of("replay", model__backbone=backbone, **SHORT), tmp_path)
+    first, second = (Workdir(tmp_path).snapshot(task).variables["batch_stats"] for task in (1, 2))
+    is_same = jax.tree.map(np.array_equal, first, second)["backbone"]
+    layers = is_same.get("module", is_same)
+    assert [set(jax.tree.leaves(layers[name])) for name in ("stem", "last")] == [{True}, {False}]
+
+
+def wider(architecture):
+    return dataclasses.replace(architecture, width=architecture.width + 4)
+
+
+@pytest.mark.slow
+def test_a_network_that_widens_distils_from_the_narrower_one_and_keeps_its_means(tmp_path):
+    declare_replay(wider, terms=(extend.CrossEntropy(), extend.Distillation()))
+    plain = METHODS["replay"]
+    METHODS["replay"] = lambda config: dataclasses.replace(plain(config), nearest_mean=True)
+    results = aspil_jax.train(config_of("replay", **SHORT), tmp_path)
+    assert [Workdir(tmp_path).snapshot(task).class_means.shape for task in (1, 2)] == [
+        (2, 64),
+        (5, 96),
+    ]
+    assert results["old_accuracy"][-1] > 70
+
+
+def test_only_the_arriving_classes_and_the_added_channels_start_afresh():
+    before = extend.Architecture("two_layers", 8, "plain", "cosine", capacity=3)
+    after = dataclasses.replace(wider(before), capacity=4)
+    ones, nines = (
+        jax.tree.map(
+            functools.partial(np.full_like, fill_value=value),
+            fresh_variables(Network(architecture), jax.random.key(0)),
+        )
+        for architecture, value in ((before, 1), (after, 9))
+    )
+    params = carried_over(ones, before, nines, after, old_classes=2)["params"]
+    assert params["head"]["kernel"].tolist() == [[1, 1, 9, 9]] * 64 + [[9] * 4] * 32
+    assert params["head"]["scale"] == 1
+    assert params["backbone"]["stem"]["norm"]["gamma"].tolist() == [1] * 8 + [9] * 4
+
+
+def test_a_plugins_head_shows_which_of_its_arrays_have_a_column_for_each_class():
+    head = parameter_layout(extend.Architecture("two_layers", 8, "plain", "hidden", 7))["head"]
+    assert jax.tree.map(lambda declared: declared.by_class, head) == {
+        "Dense_0": {"kernel": True, "bias": True},
+        "Dense_1": {"kernel": False, "bias": False},
+    }
+
+
+def test_growth_that_cannot_work_is_refused_before_any_training():
+    with pytest.raises(aspil_jax.InputError, match="has no `last_level`"):
+        make_plan(config_of("memo", model__backbone="stock_layers"))
+    declare_replay(extend.with_one_more_branch, scope=extend.Scope.FREE_REGION)
+    with pytest.raises(aspil_jax.InputError, match="several branches"):
+        make_plan(config_of("replay"))
+    with pytest.raises(aspil_jax.InputError, match="Choose another"):
+        extend.add_head("linear", Hidden)
