@@ -24,7 +24,13 @@ from aspil_jax.data.tasks import load_curriculum
 from benchmarks.runner import JobError, config_overrides
 from benchmarks.table import markdown_rows
 
-_PROTOCOL = {"data.task_sizes": "10,10,10", "memory.size": "600", "train.epochs": "10"}
+_PROTOCOL = {
+    "data.task_sizes": "10,10,10",
+    "data.train_per_class": "200",
+    "memory.size": "300",
+    "train.epochs": "10",
+    "train.batch_size": "64",
+}
 _AS_IN_PYCIL = {"model.backbone": "resnet32", "model.width": "16", "model.stem": "plain"}
 _SGD, _KEPT = "cifar100_cpu_sgd.py", "cifar100_kept.py"
 _SMALL_REGION = {"model.width": "16"}
@@ -55,7 +61,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         "memo": _ours(_SGD, "memo", _AS_IN_PYCIL | protocol),
         "kept_regions": _ours(_KEPT, "kept_regions", _SMALL_REGION | protocol),
     }
-    rows = measured(jobs, workdir)
+    try:
+        rows = measured(jobs, workdir)
+    except JobError as error:
+        parser.exit(1, f"error: {error}\n")
     (workdir / "pycil.json").write_text(json.dumps({"protocol": protocol, "rows": rows}, indent=1))
     print(table(rows))
 
