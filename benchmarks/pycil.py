@@ -8,9 +8,9 @@ import argparse
 import json
 import os
 import queue
-import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -62,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         "kept_regions": _ours(_KEPT, "kept_regions", _SMALL_REGION | protocol),
     }
     try:
-        rows = measured(jobs, workdir)
+        rows = measured(jobs, Path(tempfile.mkdtemp(prefix="jobs-", dir=workdir)))
     except JobError as error:
         parser.exit(1, f"error: {error}\n")
     (workdir / "pycil.json").write_text(json.dumps({"protocol": protocol, "rows": rows}, indent=1))
@@ -103,15 +103,13 @@ def measured(jobs: dict[str, list[Any]], workdir: Path) -> dict[str, Row]:
     cores: queue.Queue[int] = queue.Queue()
     for core in os.sched_getaffinity(0):
         cores.put(core)
-    shutil.rmtree(cache := workdir / "compiled", ignore_errors=True)
 
     def measure(name: str) -> Row:
-        shutil.rmtree(workdir / name, ignore_errors=True)
         core, log = cores.get(), workdir / f"{name}.log"
         os.sched_setaffinity(0, {core})  # of this thread, whose child inherits it
         environment = os.environ | {
             "JAX_PLATFORMS": "cpu",
-            "JAX_COMPILATION_CACHE_DIR": str(cache / name),
+            "JAX_COMPILATION_CACHE_DIR": str(workdir / "compiled" / name),
             "OMP_NUM_THREADS": "1",
         }
         with log.open("w") as output:

@@ -28,6 +28,8 @@ def remember(field: str, name: str, caller: FrameType) -> None:
 def used_by(config: ConfigDict) -> dict[str, str]:
     used = {f"{field}={config[field]}" for field in ("method", "model.backbone", "data.name")}
     used.add(f"head={config.get(config.method, {}).get('head')}")
+    if f"method={config.method}" in _DIGESTS:  # a plugin's method may name any head in its code
+        used.update(key for key in _DIGESTS if key.startswith("head="))
     return {key: digest for key, digest in _DIGESTS.items() if key in used}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from aspil_jax.data.held_out import HeldOutSet
 from aspil_jax.data.images import LabelledImages, content_key
 from aspil_jax.data.sources.own_images import Example, OwnImages
-from aspil_jax.experiment.relabelling import relabelled
+from aspil_jax.experiment.relabelling import relabelled, without_sums_of
 from aspil_jax.incremental.leave_one_out import same_images
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.system.terminal import bulleted, note, plural
@@ -71,7 +71,10 @@ def _without(snapshot: TaskSnapshot, examples: list[Example]) -> TaskSnapshot:
         known.without([match.digest for one in examples for match in one.matches]),
     )
     memory = snapshot.memory.take(~_are_among(snapshot.memory, examples))
-    return dataclasses.replace(snapshot, memory=memory, held_out_set=held_out_set)
+    # With no exemplar left, the sums are all that is known of a class.
+    left = {match.label for one in examples for match in one.matches} & set(memory.labels)
+    snapshot = dataclasses.replace(snapshot, memory=memory, held_out_set=held_out_set)
+    return without_sums_of(snapshot, left)
 
 
 def _are_among(kept: LabelledImages, examples: list[Example]) -> np.ndarray:

@@ -3,9 +3,11 @@
 import math
 
 import jax
+from flax.traverse_util import flatten_dict
 
 from aspil_jax.errors import InputError
 from aspil_jax.methods.method import Method
+from aspil_jax.models.branches import branch
 from aspil_jax.models.channels import has_stock_layers
 from aspil_jax.models.network import Architecture, parameter_layout
 from aspil_jax.training.stage import Stage
@@ -29,10 +31,19 @@ def require_network_suits(method: Method, task: int, architecture: Architecture,
             f"stock Flax layers. {way_out} another method, backbone or head."
         )
     is_alone = any(stage.own_head for stage in method.stages(task))
-    if method.needs_channel_spaces and (architecture.branches > 1 or is_alone):
+    if method.needs_channel_spaces and (method.grow or architecture.branches > 1 or is_alone):
         raise InputError(
-            f"{name} isolates channels, which cannot go with several branches or an own_head."
+            f"{name} isolates channels, so it cannot grow, have several branches or an own_head."
         )
+    if architecture.shares_trunk and architecture.branches > 1:
+        first, second = (flatten_dict(branch({"params": layout}, n)) for n in (1, 2))
+        if not second.items() <= first.items():
+            raise InputError(
+                f"The `last_level` of {architecture.backbone} must give its layers the names that "
+                "they have in `__call__`. Name them with `name=`."
+            )
+    if not method.solve and not method.stages(task):
+        raise InputError(f"{name} has no stage for task {task}. Check its stages' `tasks`.")
     for stage in method.stages(task):
         _require_stage_suits(stage, stage.network_in(architecture), name)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import jax
 import numpy as np
@@ -67,12 +67,20 @@ def with_one_row_a_class(snapshot: TaskSnapshot) -> TaskSnapshot:
     def joined(array: np.ndarray) -> np.ndarray:
         return np.stack([_one_row(array[..., rows]) for rows in members], -1)
 
-    def averaged(array: np.ndarray) -> np.ndarray:
-        return np.stack([array[..., rows].mean(-1) for rows in members], -1)
+    def added(array: np.ndarray) -> np.ndarray:
+        return np.stack([array[..., rows].sum(-1) for rows in members], -1)
 
-    snapshot = _with_rows(snapshot, joined, averaged)
+    snapshot = _with_rows(snapshot, joined, added)
     means = None if snapshot.class_means is None else unit_rows(snapshot.class_means)
     return dataclasses.replace(snapshot, class_means=means, row_labels=None)
+
+
+def without_sums_of(snapshot: TaskSnapshot, labels: Collection[int]) -> TaskSnapshot:
+    """Clears what the head has summed over the images of these classes."""
+    rows = snapshot.row_labels
+    rows = np.arange(len(snapshot.class_names)) if rows is None else rows
+    is_kept = ~np.isin(rows, list(labels))
+    return _with_rows(snapshot, lambda array: array, lambda sums: sums[..., : len(rows)] * is_kept)
 
 
 def _one_row(members: np.ndarray) -> np.ndarray:
@@ -82,7 +90,9 @@ def _one_row(members: np.ndarray) -> np.ndarray:
     """
     if members.ndim == 1 or members.shape[1] == 1:
         return members.mean(-1)
-    return np.linalg.lstsq(members.T, np.square(members).sum(0), rcond=_TWIN_ROWS)[0]
+    rows = members.reshape(-1, members.shape[-1])
+    shortest = np.linalg.lstsq(rows.T, np.square(rows).sum(0), rcond=_TWIN_ROWS)[0]
+    return shortest.reshape(members.shape[:-1])
 
 
 def _with_rows(
@@ -90,7 +100,7 @@ def _with_rows(
 ) -> TaskSnapshot:
     """Applies `change` to the head and the class means, each with the classes on its last axis.
 
-    `of_statistics` takes its place for the statistics that a head keeps of each class.
+    `of_statistics` takes its place for the sums that a head keeps of each class's images.
     """
 
     def in_head(change: Change, array: np.ndarray, declared: Declaration) -> np.ndarray:

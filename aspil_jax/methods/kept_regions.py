@@ -28,6 +28,7 @@ from aspil_jax.models.branches import branch, with_branch, with_branches
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.head import l2_normalise
 from aspil_jax.models.layers import Mode
+from aspil_jax.system import processes
 from aspil_jax.training.companion import Companion, RunNetwork, Teacher
 from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.stage import Stage
@@ -110,7 +111,8 @@ def fitted_predictor(before: Outcome, fresh: Tree) -> Tree:
     centred = student - student.mean(0)
     covariance = centred.T @ centred / len(student) + _RIDGE * np.eye(student.shape[1], dtype="f")
     kernel = np.linalg.solve(covariance, centred.T @ pair / len(student))
-    return {"params": {"dense": {"kernel": kernel, "bias": (pair - student @ kernel).mean(0)}}}
+    dense = {"kernel": kernel, "bias": (pair - student @ kernel).mean(0)}
+    return {"params": {"dense": processes.on_first(lambda: dense)}}  # hosts may round otherwise
 
 
 @dataclasses.dataclass(frozen=True)

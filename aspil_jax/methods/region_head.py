@@ -1,7 +1,7 @@
 """Fits the head of `kept_regions` in closed form, to the features of all regions.
 
-The head keeps each class's mean feature. A frozen region's means stay true for good, so only a
-new region's have to be estimated from the exemplars.
+The head keeps the sum and the count of each class's features. A frozen region's class means stay
+true for good, so only a new region's have to be estimated from the exemplars.
 """
 
 from collections.abc import Mapping
@@ -18,13 +18,17 @@ from aspil_jax.training.outcome import Outcome
 def with_balanced_head(trained: Outcome, frozen: Mapping[int, int], shrinkage: float) -> Tree:
     """Returns the variables with a new head. `frozen` gives the kept regions' earlier numbers."""
     labels, seen = trained.training_set.labels, trained.seen_classes
-    kept = trained.variables["batch_stats"]["head"]
-    counts = kept["counts"][:seen] + np.bincount(labels[trained.exemplars :], minlength=seen)
+    kept_counts = trained.variables["batch_stats"]["head"]["counts"][:seen]
+    # A correction clears a class's sums, and its exemplars then stand for it.
+    is_uncounted = (np.arange(len(labels)) >= trained.exemplars) | (kept_counts[labels] == 0)
+    counts = kept_counts + np.bincount(labels[is_uncounted], minlength=seen).astype(np.float32)
     scatter = Scatter(head_inputs(trained), labels, seen)
     means = scatter.means
     if trained.teacher:
         earlier = head_inputs(trained.as_teacher)
-        known = _means_with_new_images(trained, earlier, counts)
+        sums = trained.teacher["batch_stats"]["head"]["sums"].T[:seen].copy()
+        np.add.at(sums, labels[is_uncounted], earlier[is_uncounted])
+        known = sums / np.maximum(counts, 1)[:, None]
         means = scatter.means_given(Scatter(earlier, labels, seen), known, shrinkage)
         width = means.shape[1] // trained.architecture.branches
         now, before = (each.reshape(seen, -1, width) for each in (means, known))
@@ -37,7 +41,7 @@ def with_balanced_head(trained: Outcome, frozen: Mapping[int, int], shrinkage: f
         return np.pad(array.astype(np.float32), [(0, 0)] * (array.ndim - 1) + [(0, spare)])
 
     variables = with_head(trained.variables, kernel=padded(kernel), bias=padded(bias))
-    statistics = {"head": {"means": padded(means.T), "counts": padded(counts)}}
+    statistics = {"head": {"sums": padded(means.T * counts), "counts": padded(counts)}}
     return variables | {"batch_stats": variables["batch_stats"] | statistics}
 
 
@@ -45,11 +49,3 @@ def head_inputs(outcome: Outcome) -> np.ndarray:
     """Returns the training set's features, as the head reads them."""
     embedding = embed(outcome, outcome.training_set.images)
     return embedding.features * embedding.lengths[:, None]
-
-
-def _means_with_new_images(task: Outcome, features: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Returns the previous network's [classes, features] means, over every image ever given."""
-    kept = task.teacher["batch_stats"]["head"]
-    sums = np.ascontiguousarray((kept["means"] * kept["counts"]).T[: task.seen_classes])
-    np.add.at(sums, task.training_set.labels[task.exemplars :], features[task.exemplars :])
-    return sums / np.maximum(counts, 1).astype(np.float32)[:, None]

@@ -4,10 +4,20 @@ import jax
 import numpy as np
 from flax import traverse_util
 
+from aspil_jax.errors import InputError
 from aspil_jax.models.branches import branch, with_branch
 from aspil_jax.models.channels import Declaration, Tree
 from aspil_jax.models.network import Architecture, Network
 from aspil_jax.models.variables import channel_layout, leaves_where, path_of
+
+
+def fits(variables: Tree, architecture: Architecture) -> bool:
+    """Returns whether the parameters have the architecture's paths and shapes."""
+    own, declared = (
+        {path: leaf.shape for path, leaf in traverse_util.flatten_dict(tree["params"]).items()}
+        for tree in (variables, channel_layout(Network(architecture)))
+    )
+    return own == declared
 
 
 def carried_over(
@@ -18,6 +28,11 @@ def carried_over(
     An array that has grown keeps its old values in its leading corner, and the head keeps only the
     old classes' columns. Each new branch starts as a copy of the newest old one.
     """
+    if not fits(variables, before):
+        raise InputError(
+            f"The saved network does not have the layers that the backbone {before.backbone} and "
+            f"the head {before.head} have now. Give the --plugin as it was when the model began."
+        )
     newest = branch(variables, before.branches)
     for number in range(before.branches + 1, after.branches + 1):
         variables = with_branch(variables, number, newest)

@@ -20,7 +20,7 @@ class HeadKind(NamedTuple):
     unit_weights: bool
     biased: bool = True  # unit weights never have a bias
     signed_features: bool = False  # the backbone drops its last ReLU
-    by_region: bool = False  # it reads each branch at unit length, and keeps each class's mean
+    by_region: bool = False  # it reads each branch at unit length, and sums each class's features
     module: Callable[..., nn.Module] | None = None  # a plugin's, built from the capacity
 
 
@@ -57,7 +57,7 @@ class Head(nn.Module):
         )
         kernel = self.param("kernel", start)
         if self.kind.by_region:
-            self.variable("batch_stats", "means", Declaration(shape, reads=space, by_class=True))
+            self.variable("batch_stats", "sums", Declaration(shape, reads=space, by_class=True))
             self.variable("batch_stats", "counts", Declaration(shape[1:], by_class=True))
         if self.kind.unit_features:
             features = l2_normalise(features)

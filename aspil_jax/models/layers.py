@@ -1,10 +1,11 @@
 """Convolution and BatchNorm layers that declare their channel spaces."""
 
+import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -34,6 +35,21 @@ class Mode:
         path = module.path
         is_fixed = any(path[:length] in self.fixed for length in range(1, len(path) + 1))
         return dataclasses.replace(self, train=False) if is_fixed else self
+
+
+def fixing_stock_statistics(mode: Mode) -> contextlib.AbstractContextManager[None]:
+    """Returns a context in which each stock BatchNorm that `mode` fixes runs as in inference."""
+
+    def call(method: Callable[..., Any], args: tuple, kwargs: dict, context: Any) -> Any:
+        norm = context.module
+        is_call = isinstance(norm, nn.BatchNorm) and context.method_name == "__call__"
+        if not is_call or mode.of(norm).train:
+            return method(*args, **kwargs)
+        # Flax refuses the flag as both a field and an argument, and its modules are frozen.
+        object.__setattr__(norm, "use_running_average", None)
+        return method(*args[:1], **kwargs | {"use_running_average": True})
+
+    return nn.intercept_methods(call) if mode.train and mode.fixed else contextlib.nullcontext()
 
 
 class NormStatistics(NamedTuple):

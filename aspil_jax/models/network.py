@@ -24,7 +24,7 @@ from aspil_jax.models.head import (
     RandomFeatures,
     l2_normalise,
 )
-from aspil_jax.models.layers import Conv, Mode
+from aspil_jax.models.layers import Conv, Mode, fixing_stock_statistics
 from aspil_jax.models.slm import MASK_STARTS
 from aspil_jax.models.variables import channel_layout
 
@@ -120,13 +120,15 @@ def _levels(architecture: Architecture, images: jax.Array, mode: Mode) -> list[l
     x = l2_normalise(x) if architecture.reads_features else (x - PIXEL_MEAN) / PIXEL_DEVIATION
     inputs = FeatureMap(x.astype(mode.precision), None)
     branches: list[list[FeatureMap]] = []
-    for branch in range(1, architecture.branches + 1):
-        backbone = _backbone(architecture, branch)
-        if branches and architecture.shares_trunk:
-            trunk = branches[0][:-1]
-            branches.append([*trunk, backbone.last_level([inputs, *trunk][-1], mode.of(backbone))])
-        else:
-            branches.append(backbone(inputs, mode.of(backbone)))
+    with fixing_stock_statistics(mode):
+        for branch in range(1, architecture.branches + 1):
+            backbone = _backbone(architecture, branch)
+            if branches and architecture.shares_trunk:
+                trunk = branches[0][:-1]
+                last = backbone.last_level([inputs, *trunk][-1], mode.of(backbone))
+                branches.append([*trunk, last])
+            else:
+                branches.append(backbone(inputs, mode.of(backbone)))
     return branches
 
 

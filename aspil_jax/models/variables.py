@@ -40,14 +40,20 @@ def channel_layout(module: nn.Module) -> Tree:
     if has_stock_layers(layout["params"]["head"]):
         wider = dataclasses.replace(architecture, capacity=architecture.capacity + 1)
         other = _layout_of(functools.partial(_initialised, module.clone(architecture=wider)))
-        layout = jax.tree.map(_marked_if_by_class, layout, other)
+        layout = jax.tree.map(functools.partial(_marked, architecture.capacity), layout, other)
     return layout if architecture.branches == 1 else without_spaces(layout)
 
 
-def _marked_if_by_class(declared: Declaration, with_one_more_class: Declaration) -> Declaration:
-    if declared.shape[:-1] != with_one_more_class.shape[:-1]:
-        raise InputError("A head's variables may depend on the classes only in their last axis.")
-    return dataclasses.replace(declared, by_class=declared.shape != with_one_more_class.shape)
+def _marked(classes: int, declared: Declaration, with_one_more_class: Declaration) -> Declaration:
+    """Returns the declaration, marked `by_class` if its array has a column for each class."""
+    shapes, rows = [declared.shape, with_one_more_class.shape], declared.shape[:-1]
+    by_class = shapes[0] != shapes[1]
+    if by_class and shapes != [(*rows, classes), (*rows, classes + 1)]:
+        raise InputError(
+            "An array of a head may depend on the classes only by having one entry for each on its "
+            f"last axis. This one has the shape {declared.shape} for {classes} classes."
+        )
+    return dataclasses.replace(declared, by_class=by_class)
 
 
 @functools.cache

@@ -7,7 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from aspil_jax.models.branches import with_branch
 from aspil_jax.models.channels import Tree, has_stock_layers
+from aspil_jax.models.growth import fits
 from aspil_jax.models.layers import NORM_STATISTICS, Mode, NormStatistics
 from aspil_jax.models.network import LEVELS, Network, Output, parameter_layout
 from aspil_jax.models.variables import variables_from
@@ -24,11 +26,6 @@ MIXUP_STREAM, _DROPOUT_STREAM, _COMPANION_STREAM = range(2**31, 2**31 + 3)
 def image_keys(key: jax.Array, images: jax.Array) -> jax.Array:
     """Returns keys by position in the global batch, so that the device count changes nothing."""
     return jax.vmap(jax.random.fold_in, (None, 0))(key, parallel.batch_positions(len(images)))
-
-
-def _with_a_head(variables: Tree, own: Tree) -> Tree:
-    """Lends the stage's head to a branch that has none."""
-    return {name: tree | variables.get(name, {}) for name, tree in own.items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,13 +132,14 @@ class ForwardPass:
         return self._with_teacher(forward, feed.images) if stage.reads_teacher else forward, changed
 
     def _with_teacher(self, forward: Forward, images: jax.Array) -> Forward:
-        network = Network(self.setup.teacher_architecture or self.setup.architecture)
+        own, previous = self.setup.architecture, self.setup.teacher_architecture
         mode = Mode(precision=self.setup.precision)
 
-        own = self.state.main.variables
-
         def run_network(variables: Tree, images: jax.Array) -> Output:
-            return Output(*network.apply(_with_a_head(variables, own), images, mode))
+            if "head" not in variables["params"]:  # one branch, which borrows the stage's head
+                variables = with_branch(self.state.main.variables, 1, variables)
+            architecture = previous if previous and fits(variables, previous) else own
+            return Output(*Network(architecture).apply(variables, images, mode))
 
         stage = self.stage
         output: Tree
@@ -149,7 +147,7 @@ class ForwardPass:
         if stage.teacher:
             output = stage.teacher.outputs(teacher, images, run_network)
         else:
-            output, levels = network.apply(teacher, images, mode, mutable=LEVELS)
+            output, levels = Network(previous or own).apply(teacher, images, mode, mutable=LEVELS)
             maps = parallel.whole_batch(jax.tree.leaves(levels))
             forward = forward._replace(teacher_maps=maps, teacher_params=teacher["params"])
         features, logits = parallel.whole_batch(output)

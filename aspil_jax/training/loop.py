@@ -85,7 +85,8 @@ class StageRun:
             architecture=stage.network_in(setup.architecture),
             optimiser=stage.optimiser or setup.optimiser,
         )
-        if stage.reads_previous_network and task.teacher_architecture != setup.architecture:
+        may_run_previous = stage.reads_teacher and not stage.own_teacher
+        if may_run_previous and task.teacher_architecture != setup.architecture:
             setup = dataclasses.replace(setup, teacher_architecture=task.teacher_architecture)
         if stage.weight_decay is not None:
             setup = dataclasses.replace(setup, weight_decay=stage.weight_decay)

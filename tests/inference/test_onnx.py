@@ -38,6 +38,7 @@ def assert_translates(function, side):
     [
         ("resnet10", "imagenet", 44, "cosine"),
         ("vgg16", "plain", 32, "l2"),
+        ("resnet9", "plain", 11, "regions"),
         ("vit", "plain", 9, "linear"),
     ],
 )

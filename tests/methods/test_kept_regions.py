@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 from baselines import assert_resumes_exactly, branch_features, config_of
-from lessons import MONDAY, TUESDAY, accuracy, as_arrays, assert_onnx_agrees, unseen
+from lessons import MONDAY, TUESDAY, accuracy, as_arrays, assert_onnx_agrees, digit_images, unseen
 from tiny import output_of, python, random_images
 
 import aspil_jax
@@ -102,7 +102,7 @@ def test_the_head_remembers_the_means_of_all_of_a_classs_images(full):
     kept = snapshot.variables["batch_stats"]["head"]
     assert kept["counts"].tolist() == [60] * 4 + [0] * 6
     first_region = unit(branch_features(snapshot, train.of_classes(0, 1).images)[0])
-    np.testing.assert_allclose(kept["means"][:64, 0], first_region.mean(0), atol=1e-5)
+    np.testing.assert_allclose(kept["sums"][:64, 0] / 60, first_region.mean(0), atol=1e-5)
 
 
 @pytest.mark.slow
@@ -172,20 +172,36 @@ def test_a_grown_model_is_edited_learns_on_and_exports(copy_of, tmp_path, method
     np.testing.assert_allclose(exported.call(images)["probabilities"], expected, atol=1e-4)
 
 
-def test_edits_keep_each_classs_mean_with_its_class(copy_of):
-    workdir = copy_of("kept_regions")
-    before = Workdir(workdir).snapshot()
-    place = {name: label for label, name in enumerate(before.class_names)}
+def class_sums(workdir):
+    """Each class's count of images, and its sums over the first two regions."""
+    snapshot = Workdir(workdir).snapshot()
+    kept = snapshot.variables["batch_stats"]["head"]
+    rows = np.c_[kept["counts"], kept["sums"][:128].T]
+    return dict(zip(snapshot.class_names, rows, strict=False))
+
+
+def test_edits_keep_each_classs_images_with_its_mean(copy_of):
+    before = class_sums(workdir := copy_of("kept_regions"))
     aspil_jax.merge(workdir, ["<b>", "麻雀"], "both")
     aspil_jax.forget(workdir, "$x_$")
-    names = aspil_jax.learn(workdir, *as_arrays({"seven": (7, range(50))})).class_names
-    old, new = (
-        snapshot.variables["batch_stats"]["head"]["means"][:128].T
-        for snapshot in (before, Workdir(workdir).snapshot())
+    aspil_jax.learn(workdir, *as_arrays({"seven": (7, range(50))}))
+    after = class_sums(workdir)
+    np.testing.assert_allclose(after["=1+1"], before["=1+1"], atol=1e-4)
+    np.testing.assert_allclose(after["both"], before["<b>"] + before["麻雀"], atol=1e-4)
+
+
+def test_a_moved_image_leaves_its_old_classs_mean(copy_of):
+    workdir = copy_of("kept_regions")
+    aspil_jax.learn(workdir, *as_arrays({"=1+1": (9, range(50))}))
+    aspil_jax.learn(workdir, *as_arrays({"nine": (9, range(50))}))
+    count, *sums = class_sums(workdir)["=1+1"]
+    snapshot = Workdir(workdir).snapshot()
+    zeros, nines = (
+        unit(branch_features(snapshot, digit_images(digit, range(50)))[0]).mean(0)
+        for digit in (0, 9)
     )
-    np.testing.assert_allclose(new[names.index("=1+1")], old[place["=1+1"]], atol=1e-6)
-    merged = old[[place["<b>"], place["麻雀"]]].mean(0)
-    np.testing.assert_allclose(new[names.index("both")], merged, atol=1e-6)
+    error = np.linalg.norm(np.array(sums[:64]) / count - zeros)
+    assert error < 0.25 * np.linalg.norm(nines - zeros)  # with the nines in it, a half
 
 
 def test_a_saved_models_limit_cannot_change(copy_of):

@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
-from baselines import config_of
+from baselines import branch_features, config_of
 
 import aspil_jax
 from aspil_jax import extend
@@ -33,6 +33,18 @@ class StockLayers(nn.Module):
         return x
 
 
+class StockNorms(extend.Backbone):
+    @nn.compact
+    def __call__(self, x, mode):
+        first = nn.BatchNorm(not mode.train, name="stem")(nn.Conv(8, (3, 3))(x.values))
+        last = nn.BatchNorm(name="last")(nn.Conv(8, (3, 3))(first), not mode.train)
+        return [extend.FeatureMap(values, None) for values in (first, last)]
+
+    @nn.compact
+    def last_level(self, x, mode):
+        return x._replace(values=nn.Conv(8, (3, 3))(x.values))  # as Conv_0, the stem's name
+
+
 class Hidden(nn.Module):
     classes: int
 
@@ -45,6 +57,8 @@ class Hidden(nn.Module):
 def _plugin():
     with mock.patch.dict(BACKBONES), mock.patch.dict(HEADS), mock.patch.dict(METHODS):
         extend.add_backbone("stock_layers", StockLayers)
+        extend.add_backbone("stock_norms", StockNorms)
+        extend.add_head("pairs", lambda classes, name: nn.Dense(2 * classes, name=name))
         extend.add_head("hidden", Hidden)
         yield
 
@@ -61,7 +75,7 @@ def all_but_the_stem(path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backbone", ["two_layers", "stock_layers"])
+@pytest.mark.parametrize("backbone", ["two_layers", "stock_layers", "stock_norms"])
 def test_a_frozen_layer_keeps_its_statistics_and_the_others_do_not(tmp_path, backbone):
     declare_replay(trains=all_but_the_stem)
     aspil_jax.train(config_of("replay", model__backbone=backbone, **SHORT), tmp_path)
@@ -69,6 +83,28 @@ def test_a_frozen_layer_keeps_its_statistics_and_the_others_do_not(tmp_path, bac
     is_same = jax.tree.map(np.array_equal, first, second)["backbone"]
     layers = is_same.get("module", is_same)
     assert [set(jax.tree.leaves(layers[name])) for name in ("stem", "last")] == [{True}, {False}]
+
+
+def the_old_network(outcome):
+    return outcome.teacher
+
+
+def run_once(variables, images, network):
+    return network(variables, images)
+
+
+@pytest.mark.slow
+def test_a_plain_module_grows_branches_of_its_own_under_any_teacher(tmp_path):
+    declare_replay(
+        extend.with_one_more_branch,
+        terms=(extend.CrossEntropy(), extend.Distillation()),
+        scope=extend.Scope.NEWEST_BRANCH,
+        teacher=extend.Teacher(the_old_network, run_once),
+    )
+    aspil_jax.train(config_of("replay", model__backbone="stock_layers", **SHORT), tmp_path)
+    (first,), (kept, new) = (branch_features(Workdir(tmp_path).snapshot(task)) for task in (1, 2))
+    np.testing.assert_array_equal(kept, first)
+    assert not np.allclose(new, first)
 
 
 def wider(architecture):
@@ -101,6 +137,8 @@ def test_only_the_arriving_classes_and_the_added_channels_start_afresh():
     params = carried_over(ones, before, nines, after, old_classes=2)["params"]
     assert params["head"]["kernel"].tolist() == [[1, 1, 9, 9]] * 64 + [[9] * 4] * 32
     assert params["head"]["scale"] == 1
+    with pytest.raises(aspil_jax.InputError, match="does not have the layers"):
+        carried_over(ones, after, nines, after, old_classes=2)
     assert params["backbone"]["stem"]["norm"]["gamma"].tolist() == [1] * 8 + [9] * 4
 
 
@@ -115,8 +153,15 @@ def test_a_plugins_head_shows_which_of_its_arrays_have_a_column_for_each_class()
 def test_growth_that_cannot_work_is_refused_before_any_training():
     with pytest.raises(aspil_jax.InputError, match="has no `last_level`"):
         make_plan(config_of("memo", model__backbone="stock_layers"))
-    declare_replay(extend.with_one_more_branch, scope=extend.Scope.FREE_REGION)
-    with pytest.raises(aspil_jax.InputError, match="several branches"):
-        make_plan(config_of("replay"))
+    with pytest.raises(aspil_jax.InputError, match="the names that they have"):
+        make_plan(config_of("memo", model__backbone="stock_norms"))
+    for options, cause in [
+        ({"grow": wider, "scope": extend.Scope.FREE_REGION}, "cannot grow"),
+        ({"tasks": range(2, 3)}, "no stage for task 3"),
+        ({"head": "pairs"}, "one entry for each"),
+    ]:
+        declare_replay(**options)
+        with pytest.raises(aspil_jax.InputError, match=cause):
+            make_plan(config_of("replay"))
     with pytest.raises(aspil_jax.InputError, match="Choose another"):
         extend.add_head("linear", Hidden)
