@@ -27,7 +27,7 @@ def _loader_without_workers(*arguments: Any, **options: Any) -> Any:
 
 def _use_images(file: str) -> None:
     arrays, cifar = dict(np.load(file)), importlib.import_module("utils.data").iCIFAR100
-    cifar.download_data = lambda self: vars(self).update(arrays)
+    cifar.download_data = lambda self: self.__dict__.update(arrays)
     cifar.class_order = np.unique(arrays["train_targets"]).tolist()
 
 

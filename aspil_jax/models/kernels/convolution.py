@@ -44,7 +44,7 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     is_product = (size, stride) == (1, 1)
     if _wants_stock.get() or (jax.default_backend() != "cpu" and not is_product):
         return stock_convolve(x, kernel, stride)
-    suits_winograd = winograd.is_faster(*x.shape[1:3], (channels + outputs) // 2)
+    suits_winograd = winograd.is_faster(x.shape[1], x.shape[2], (channels + outputs) // 2)
     if (size, stride) == (3, 1) and channels > _FEW_CHANNELS and suits_winograd:
         return winograd.convolve(x, kernel)
     if size == 1 or channels <= _FEW_CHANNELS or max(x.shape[1:3]) <= _SMALL_MAP * stride:
