@@ -14,16 +14,16 @@ _MODULES = {
     "IncrementalClassifier": "estimator",
     "Model": "inference.model",
     "default_config": "config.values",
-    "forget": "experiment.edits",
-    "learn": "experiment.learn",
+    "forget": "photos.edits",
+    "learn": "photos.learn",
     "load": "inference.model",
     "load_config": "config.files",
-    "merge": "experiment.edits",
-    "prune": "experiment.history",
-    "redo": "experiment.history",
-    "rename": "experiment.edits",
+    "merge": "photos.edits",
+    "prune": "photos.history",
+    "redo": "photos.history",
+    "rename": "photos.edits",
     "train": "experiment.run",
-    "undo": "experiment.history",
+    "undo": "photos.history",
 }
 
 __all__ = [
@@ -50,11 +50,11 @@ if TYPE_CHECKING:
     from aspil_jax.config.files import load_config
     from aspil_jax.config.values import default_config
     from aspil_jax.estimator import IncrementalClassifier
-    from aspil_jax.experiment.edits import forget, merge, rename
-    from aspil_jax.experiment.history import prune, redo, undo
-    from aspil_jax.experiment.learn import learn
     from aspil_jax.experiment.run import train
     from aspil_jax.inference.model import Model, load
+    from aspil_jax.photos.edits import forget, merge, rename
+    from aspil_jax.photos.history import prune, redo, undo
+    from aspil_jax.photos.learn import learn
 else:
 
     def __getattr__(name: str) -> Any:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,21 +12,25 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from aspil_jax.config.files import as_config
+from aspil_jax.config.values import resolve_stored
 from aspil_jax.data.class_names import class_name
 from aspil_jax.data.given_images import Images
 from aspil_jax.errors import InputError
-from aspil_jax.experiment.learn import add_task, with_encoder
-from aspil_jax.experiment.publish import publish
 from aspil_jax.inference.model import Model
+from aspil_jax.learners.plan import encoding_of
+from aspil_jax.learners.tasks import learn_remaining
+from aspil_jax.photos.lesson import config_of, lesson_of, with_encoder
+from aspil_jax.storage import migrations
 from aspil_jax.storage.snapshots import TaskSnapshot
-from aspil_jax.storage.workdir import Workdir
+from aspil_jax.storage.store import FORMAT_VERSION
+from aspil_jax.system import runtime
 from aspil_jax.system.terminal import silenced
 
 
 class IncrementalClassifier(ClassifierMixin, BaseEstimator):
     """An image classifier whose `partial_fit` may bring classes that it has not seen before.
 
-    It takes images as `Model.predict` does, and keeps its state in memory, so a pickle holds all of
+    It takes images as `Model.predict` does, and writes no file, so a pickle holds all of
     it. The parameters are those of `learn`; with `encoder=None`, it trains from scratch.
     """
 
@@ -71,7 +74,11 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         return probabilities / probabilities.sum(1, keepdims=True)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_model": None}  # it holds compiled functions
+        # The model holds compiled functions.
+        return super().__getstate__() | {"_model": None, "format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(migrations.current_estimator(state))
 
     def _learn(
         self, images: Images, labels: np.ndarray, saved: TaskSnapshot | None, listed: Iterable[Any]
@@ -79,14 +86,18 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         given = [*listed, *np.unique(labels)]
         if len({isinstance(label, str) for label in given}) > 1:
             raise InputError("The labels must be all names or all numbers, in every call.")
-        config = None if self.config is None else as_config(self.config)
-        overrides = with_encoder(self.overrides, self.encoder)
-        with tempfile.TemporaryDirectory() as path, silenced():
-            if saved:
-                Workdir(path).checkpoints.save_task(saved)
-                publish(Workdir(path), saved)
-            names = list(map(_name, labels))
-            self._snapshot = add_task(path, images, names, config, overrides, False)
+        runtime.make_room_for_programs()
+        config = config_of(
+            resolve_stored(saved.config) if saved else None,
+            None if self.config is None else as_config(self.config),
+            with_encoder(self.overrides, self.encoder),
+        )
+        with silenced():
+            encoding = encoding_of(config, saved, has_cache=False)
+            model, plan = lesson_of(saved, images, list(map(_name, labels)), config, encoding)
+            snapshot = learn_remaining(plan, None, model) if plan else model
+        assert snapshot
+        self._snapshot = snapshot
         self.classes_, self._model = np.unique(given), None
         return self
 

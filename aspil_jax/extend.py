@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax.config import plugin_digests
 from aspil_jax.config.field_kinds import field_like
-from aspil_jax.config.fields import SHARED_SECTIONS, MethodSection, may_belong_to_a_plugin
+from aspil_jax.config.fields import SHARED_SECTIONS, MethodSection
 from aspil_jax.data.class_names import class_name
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.sources import DATASETS
@@ -60,10 +60,7 @@ __all__ = [
     "with_one_more_branch",
 ]
 
-_ADDED_BACKBONES = {"vit", "resnet9"}  # since the first release, so a plugin may have the name
-_BUILT_IN_NAMES = {*BACKBONES.keys() - _ADDED_BACKBONES, *DATASETS, *SHARED_SECTIONS} | {
-    name for name in METHODS if not may_belong_to_a_plugin(name)
-}
+_BUILT_IN_NAMES = {*BACKBONES, *DATASETS, *SHARED_SECTIONS, *METHODS}
 _BUILT_IN_HEADS = {*HEADS, PROJECTION}
 
 

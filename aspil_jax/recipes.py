@@ -1,22 +1,31 @@
-"""Groups of settings for config files: docs/recipes.md.
-
-Users' configs call these functions, so the values that each one sets never change. A better recipe
-gets a new function.
-"""
+"""Groups of settings for config files: docs/recipes.md."""
 
 from ml_collections import ConfigDict
 
 import aspil_jax.methods  # noqa: F401  (it adds the methods' fields to the config)
+from aspil_jax.config.fields import FIELDS
 from aspil_jax.config.files import load_bundled as bundled
 
-__all__ = [
-    "activate_parts",
-    "bundled",
-    "set_heads",
-    "set_rates",
-    "use_muon_recipe",
-    "use_sgd_recipe",
-]
+__all__ = ["bundled", "set_heads", "set_rates", "use_muon_recipe", "use_sgd_recipe"]
+
+_SGD_RECIPE = {
+    "train.optimiser": "sgd",
+    "train.schedule": "steps",
+    "train.warmup_share": 0.0,
+    "train.label_smoothing": 0.0,
+    "train.averaged_share": 0.0,
+    "aspil.head": "l2",
+    "aspil.split_share": 0.5,
+    "aspil.isolation_share": 0.25,
+    "aspil.head_epochs": 2,
+    "aspil.kd_weight": 1.0,
+    "aspil.ce_weight": 1.0,
+    "aspil.margin_weight": 0.36,
+    "aspil.logit_adjustment": True,
+    "aspil.kd_in_isolation": True,
+    "aspil.old_ratio": 0.8,
+    "adjusted_kd.kd_weight": 1.0,
+}
 
 
 def set_rates(config: ConfigDict, rate: float) -> None:
@@ -32,38 +41,12 @@ def set_heads(config: ConfigDict, head: str) -> None:
         config[method].head = head
 
 
-def activate_parts(config: ConfigDict) -> None:
-    """Chooses the settings under which isolation, SLM and GBF have an effect: docs/method.md."""
-    config.aspil.ranking = "use"
-    config.aspil.revived_gamma, config.aspil.revived_gamma_floor = 1.0, 0.1
-    config.model.slm_start, config.model.gbf_start = "responsive", "open"
-
-
 def use_sgd_recipe(config: ConfigDict) -> None:
-    """Fits ASPIL to a few dozen epochs a task, in which the paper's loss weights underfit."""
-    activate_parts(config)
-    config.aspil.ce_weight = 1.0
-    config.aspil.logit_adjustment = True
-    config.aspil.kd_in_isolation = True
-    config.aspil.isolation_share = 0.25
-    config.aspil.head_epochs = 2
-    config.aspil.old_ratio = 0.8
+    """Sets the paper's optimiser, schedule and head, with ASPIL fitted to a few dozen epochs."""
+    config.update_from_flattened_dict(_SGD_RECIPE)
 
 
 def use_muon_recipe(config: ConfigDict) -> None:
-    """Sets our most accurate recipe. The rate, decay and augmentation are left to the config."""
-    use_sgd_recipe(config)
-    config.train.optimiser = "muon"
-    config.train.schedule = "cosine"
-    config.train.warmup_share = 0.05
-    config.train.label_smoothing = 0.1
-    config.train.averaged_share = 0.25
-
+    """Sets the default recipe, as on top of `cifar100.py`. It leaves the rate and decay alone."""
+    config.update_from_flattened_dict({name: FIELDS[name].default for name in _SGD_RECIPE})
     set_heads(config, "linear")
-    config.aspil.margin_weight = 0.05
-    config.aspil.kd_weight = config.adjusted_kd.kd_weight = 2.0
-    config.aspil.old_ratio = 0.9
-    # Every stage restarts the rate, so one stage of each task gets nearly all of the epochs.
-    config.aspil.split_share = 0.96
-    config.aspil.isolation_share = 0.07
-    config.aspil.head_epochs = 0

@@ -12,9 +12,9 @@ import numpy as np
 
 import aspil_jax
 from aspil_jax.config.values import with_overrides
-from aspil_jax.experiment.plan import encoding_of, make_plan
 from aspil_jax.incremental.metrics import calibration_error
 from aspil_jax.inference.embedder import Embedder
+from aspil_jax.learners.plan import encoding_of, make_plan
 from aspil_jax.methods import declare_method
 from aspil_jax.system import runtime
 from aspil_jax.training.outcome import Outcome

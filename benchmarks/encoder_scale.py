@@ -17,9 +17,10 @@ import jax
 import numpy as np
 
 import aspil_jax
-from aspil_jax.experiment import plan
+from aspil_jax.learners import plan
 from aspil_jax.models.backbones.vit import ViT
 from aspil_jax.models.encoders.encoder import Encoder, EncoderShape
+from aspil_jax.system import runtime
 from aspil_jax.system.terminal import silenced
 
 _SHAPE = EncoderShape(side=8, width=384, blocks=1, patch=8, heads=6, hidden=8)
@@ -33,6 +34,7 @@ def main() -> None:
     images = np.random.default_rng(0).integers(0, 256, (flags.images, 8, 8, 3), np.uint8)
     vit = ViT(_SHAPE.patch, _SHAPE.width, _SHAPE.blocks, _SHAPE.heads, _SHAPE.hidden)
     variables = jax.device_get(jax.jit(vit.init)(jax.random.key(0), images[:1] / 255))
+    runtime.tune_process()
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.dict(os.environ, XDG_CACHE_HOME=folder),

@@ -19,8 +19,8 @@ import aspil_jax
 from aspil_jax.config.values import resolve, with_overrides
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.tasks import divide
-from aspil_jax.experiment.plan import make_plan
 from aspil_jax.inference.encoding import IMAGES_AT_A_TIME
+from aspil_jax.learners.plan import make_plan
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.encoders.loading import load_encoder
 from aspil_jax.system.runtime import full_precision

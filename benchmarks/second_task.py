@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from aspil_jax.experiment.plan import Plan
 from aspil_jax.incremental import regions
+from aspil_jax.learners.plan import Plan
 from aspil_jax.models.network import Network, parameter_layout
 from aspil_jax.models.variables import fresh_variables
 from aspil_jax.training.batches import DeviceImages

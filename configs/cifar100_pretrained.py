@@ -14,7 +14,6 @@ from aspil_jax import recipes
 
 def get_config() -> ConfigDict:
     config = aspil_jax.default_config()
-    config.train.recipe, config.train.recipe_revision = "cifar100_pretrained", 2
     config.method = "ranpac"
     config.model.encoder = "dinov2-small"
     config.data.image_size = 224  # for another data set, if it is read from image files
@@ -22,8 +21,7 @@ def get_config() -> ConfigDict:
 
     config.model.width = 512
     config.train.epochs = 12
-    config.train.schedule = "cosine"
     recipes.use_sgd_recipe(config)
+    config.train.schedule = "cosine"
     recipes.set_heads(config, "linear")
-    config.aspil.rate = 0.1  # as every baseline has
     return config

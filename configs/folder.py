@@ -13,11 +13,8 @@ from aspil_jax import recipes
 
 def get_config() -> ConfigDict:
     config = aspil_jax.default_config()
-    config.train.recipe, config.train.recipe_revision = "folder", 2
     config.data.name = "folders"
     config.data.task_sizes = ()  # each `learn` adds a task
-    config.data.image_size = 32
-    config.data.augment = "autoaugment"  # it alters colours; `photo` keeps them
     config.memory.size = 500
 
     config.model.backbone = "resnet10"
@@ -27,7 +24,6 @@ def get_config() -> ConfigDict:
     config.train.epochs = 40
     config.train.weight_decay = 5e-3
 
-    recipes.use_muon_recipe(config)
     recipes.set_rates(config, 0.03)
     recipes.set_heads(config, "cosine")  # the paper's head needs more steps than a folder gives
     config.aspil.margin_weight = 0.1

@@ -12,7 +12,6 @@ from aspil_jax import recipes
 
 def get_config() -> ConfigDict:
     config = recipes.bundled("cifar100_pretrained.py")
-    config.train.recipe = "folder_encoder"
     config.data.name = "folders"
     config.data.task_sizes = ()  # each `learn` adds a task
     # With a fixed penalty, the head does not depend on how the images were divided among calls.

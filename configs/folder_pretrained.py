@@ -11,7 +11,11 @@ from aspil_jax import recipes
 
 
 def get_config() -> ConfigDict:
-    config = recipes.bundled("folder_sgd.py")
+    config = recipes.bundled("folder.py")
+    recipes.use_sgd_recipe(config)  # Muon is untried on pretrained weights
+    recipes.set_heads(config, "cosine")
+    config.aspil.margin_weight = 0.1
+    config.data.augment = "photo"
     config.data.image_size = 64
     config.model.pretrained = "timm/resnet18.a1_in1k"
     config.model.backbone = "resnet18"

@@ -13,7 +13,6 @@ from aspil_jax import recipes
 
 def get_config() -> ConfigDict:
     config = aspil_jax.default_config()
-    config.train.recipe, config.train.recipe_revision = "quickstart", 2
     config.data.name = "digits"
     config.data.task_sizes = (2,) * 5
     config.data.augment = "none"  # a flipped digit is not the same digit
@@ -24,6 +23,5 @@ def get_config() -> ConfigDict:
     config.train.batch_size = 32
     config.train.epochs = 12
 
-    recipes.use_muon_recipe(config)
     recipes.set_rates(config, 0.03)
     return config

@@ -41,7 +41,8 @@ named=${#runs[@]}
 [ "$named" -gt 0 ] || runs=(
     benchmark:steps
     cifar100:aspil
-    cifar100_best:{aspil,adjusted_kd,wa,icarl}
+    cifar100_best:kept_regions
+    cifar100_muon:{aspil,adjusted_kd,wa,icarl}
     cifar100:{icarl,replay,finetune,joint}
     benchmark:{stages,optimiser,runs,resnet32,scaling,commands}
     sweep:{table1,table8,table{3,4,5,6,7,9,10,11,B1},figure{9d,A1}}

@@ -28,7 +28,6 @@ def logs(*rows):
 
 def config_of(method, **overrides):
     small = {"model__backbone": "two_layers", "train__epochs": 48, "abd__generator_width": 16}
-    small["foster__largest_beta"] = 0.9  # for classes of 10 and 60 images
     return tiny_config(method=method, **small | overrides)
 
 
@@ -66,7 +65,7 @@ def assert_resumes_exactly(config, workdir, task, stage, unbroken, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(loop.StageRun, "run", interrupted)
         patch.setattr(
-            "aspil_jax.experiment.supervisor.Supervisor._read_clock", lambda _: (due[0], False)
+            "aspil_jax.learners.supervisor.Supervisor._read_clock", lambda _: (due[0], False)
         )
         with pytest.raises(KeyboardInterrupt):
             aspil_jax.train(config, workdir)

@@ -19,6 +19,8 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts on a 
     _XLA_FLAGS += " --xla_cpu_use_fusion_emitters=false"  # the older emitters take half the time
 os.environ.update(
     XDG_CACHE_HOME=_CACHE,
+    JAX_COMPILATION_CACHE_DIR=f"{_CACHE}/aspil_jax/compiled",  # the commands' own
+    JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
     JAX_PLATFORMS="cpu",
     JAX_NUM_CPU_DEVICES="1",
     JAX_TRACEBACK_IN_LOCATIONS_LIMIT="0",

@@ -46,6 +46,18 @@ def test_numbers_stay_numbers_in_their_own_order(estimator):
             estimator.partial_fit(images, wrong)
 
 
+@pytest.mark.usefixtures("two_calls")
+def test_fitting_writes_no_file(estimator, tmp_path, monkeypatch):
+    (empty := tmp_path / "empty").mkdir()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(empty))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    monkeypatch.chdir(empty)
+    estimator.fit(*as_arrays(MONDAY)).partial_fit(*as_arrays(TUESDAY))
+    moved = estimator.partial_fit(*as_arrays({"zero": MONDAY["=1+1"]}))
+    assert moved.predict(as_arrays(MONDAY)[0][:1]).tolist() == ["zero"]
+    assert not list(empty.iterdir())
+
+
 def test_a_wrong_type_is_an_input_error(workdir):
     images = as_arrays(MONDAY)
     for call in (
@@ -65,4 +77,4 @@ def test_a_wrong_type_is_an_input_error(workdir):
 def test_learn_takes_a_configs_name(estimator, tmp_path):
     options = {"config": "cifar100_pretrained.py", "overrides": ON_FEATURES}
     aspil_jax.learn(tmp_path / "m", *as_arrays(MONDAY), encoder=estimator.encoder, **options)
-    assert '"recipe": "cifar100_pretrained"' in (tmp_path / "m/config.json").read_text()
+    assert '"balanced": false' in (tmp_path / "m/config.json").read_text()

@@ -57,7 +57,7 @@ def test_the_examples_learn_and_their_workdirs_say_what_they_need(tmp_path, monk
     assert "matching has no figures of its network" in errors
 
 
-@pytest.mark.parametrize("name", ["aspil", "resnet18", "data", "my method"])
+@pytest.mark.parametrize("name", ["aspil", "ranpac", "vit", "resnet18", "data", "my method"])
 def test_a_built_in_name_cannot_be_taken(name):
     with pytest.raises(aspil_jax.InputError, match="Choose another"):
         extend.add_method(name, lambda config: extend.one_stage(config, 0.1))
@@ -69,7 +69,6 @@ def test_a_method_that_cannot_work_is_refused_as_it_is_declared():
         ({"terms": ()}, "needs a loss term"),
         ({"steer": max}, "half_exemplars"),
         ({"first_terms": (extend.Distillation(),)}, "no teacher"),
-        ({"auxiliary": True, "companion": extend.Companion(None)}, "one companion"),
         ({"own_teacher": True, "teacher": extend.Teacher(max, max)}, "one teacher"),
     ]:
         with pytest.raises(aspil_jax.InputError, match=cause):

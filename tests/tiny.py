@@ -12,7 +12,7 @@ import numpy as np
 import aspil_jax
 from aspil_jax import extend
 from aspil_jax.config.values import resolve, with_overrides
-from aspil_jax.experiment.plan import make_plan
+from aspil_jax.learners.plan import make_plan
 from aspil_jax.training import parallel
 from aspil_jax.training.batches import DeviceImages
 from aspil_jax.training.loop import StageRun, Task
@@ -27,7 +27,8 @@ OVERRIDES = {
     "model.width": "8",
     "train.epochs": "12",
 }
-FLAGS = ["--config=quickstart_sgd.py", *(f"--config.{name}={v}" for name, v in OVERRIDES.items())]
+SGD_CONFIG = ROOT / "tests/quickstart_sgd.py"
+FLAGS = [f"--config={SGD_CONFIG}", *(f"--config.{name}={v}" for name, v in OVERRIDES.items())]
 PLUGIN = f"--plugin={__file__}"  # gives another process the backbone below
 EVERY_OPTION = {
     "model__backbone": "two_layers",
@@ -68,7 +69,7 @@ extend.add_backbone("two_layers", TwoLayers)
 def tiny_config(**overrides):
     """Write a dot in a field's name as two underscores."""
     named = {name.replace("__", "."): str(value) for name, value in overrides.items()}
-    return resolve(with_overrides(aspil_jax.load_config("quickstart_sgd.py"), OVERRIDES | named))
+    return resolve(with_overrides(aspil_jax.load_config(SGD_CONFIG), OVERRIDES | named))
 
 
 def second_task_stage(snapshot, name, **overrides):

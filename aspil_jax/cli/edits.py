@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from aspil_jax.experiment import edits
+from aspil_jax.photos import edits
 from aspil_jax.report.text import edit_in_words
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.system.terminal import plural, printable

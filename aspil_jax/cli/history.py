@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from aspil_jax.experiment import history
+from aspil_jax.photos import history
 from aspil_jax.report.text import latest_change
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system.terminal import plural

@@ -22,9 +22,11 @@ from aspil_jax.sweeps.run import (
     run_jobs,
     title_of,
 )
+from aspil_jax.system import runtime
 
 
 def run(flags: Namespace) -> None:
+    runtime.tune_process()
     (_reproduce if flags.name else _compare)(flags, flags.overrides)
 
 

@@ -16,16 +16,6 @@ class Field:
     default: Any
     expected: str  # completes "must be ..."
     accepts: Callable[[Any], bool]
-    is_added: bool = False
-
-
-def added(field: Field) -> Field:
-    """Marks a field that some workdirs of format 1 lack. Every new field needs this mark.
-
-    At its default, such a field stays out of a stopped `learn`'s fingerprint, which then still
-    matches.
-    """
-    return dataclasses.replace(field, is_added=True)
 
 
 def is_whole(value: Any) -> bool:
@@ -59,6 +49,11 @@ def share(default: float) -> Field:
 
 def share_or_zero(default: float) -> Field:
     return number(default, "of 0 or more and below 1", lambda value: 0 <= value < 1)
+
+
+def optional(field: Field) -> Field:
+    """Returns a field that is None by default, and otherwise takes the numbers of `field`."""
+    return Field(None, f"{field.expected}, or None", lambda v: v is None or field.accepts(v))
 
 
 def switch(default: bool) -> Field:

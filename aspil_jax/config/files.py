@@ -20,9 +20,7 @@ def _bundled_folder() -> Path:
 
 
 def _in_folder(folder: Path, name: str) -> Path | None:
-    """Returns the file `name`, if `folder` has it. An SGD config may lie in the subfolder `sgd`."""
-    places = [folder, folder / "sgd"] if name.endswith("_sgd.py") else [folder]
-    return next((place / name for place in places if (place / name).is_file()), None)
+    return folder / name if (folder / name).is_file() else None
 
 
 def _require(found: Path | None, asked: object) -> Path:

@@ -9,14 +9,7 @@ from typing import Any
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from aspil_jax.config.fields import (
-    FIELDS,
-    REPLACED_FIELDS,
-    affects_results,
-    is_a_plugins_namesake,
-    may_belong_to_a_plugin,
-)
-from aspil_jax.config.recipe_changes import REVISION, changes_between
+from aspil_jax.config.fields import FIELDS, affects_results, may_belong_to_a_plugin
 from aspil_jax.errors import InputError
 
 _SWITCH_WORDS = {"true": True, "1": True, "false": False, "0": False}
@@ -29,9 +22,7 @@ def default_config() -> ConfigDict:
 
 def _from_flat(values: Mapping[str, Any]) -> ConfigDict:
     complete = {name: field.default for name, field in FIELDS.items()} | {
-        name: _checked(name, value)
-        for name, value in values.items()
-        if name in FIELDS or name not in REPLACED_FIELDS
+        name: _checked(name, value) for name, value in values.items()
     }
     return ConfigDict(traverse_util.unflatten_dict(complete, sep=".")).lock()
 
@@ -52,42 +43,15 @@ def resolve(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
 
 def resolve_stored(stored: Mapping[str, Any]) -> ConfigDict:
     """Resolves a saved config, leaving out the fields of any plugin that is not loaded now."""
-    values = flatten(
-        {
-            name: section
-            for name, section in stored.items()
-            if not (isinstance(section, Mapping) and is_a_plugins_namesake(name, section))
-        }
-    )
-    if values.get("data.name") == "folders" and values.get("data.task_sizes"):
-        values.setdefault("data.layout", "format1")  # its split must stay as it was
+    values = flatten(stored)
     kept = [name for name in values if name in FIELDS or not may_belong_to_a_plugin(name)]
     return resolve(_from_flat({name: values[name] for name in kept}))
 
 
 def with_overrides(config: ConfigDict, overrides: Mapping[str, str]) -> ConfigDict:
-    """Returns a copy with fields set by dotted name, from text as typed on a command line.
-
-    If the overrides ask for an earlier revision of the recipe, that is applied first, so the other
-    overrides win over it.
-    """
+    """Returns a copy with fields set by dotted name, from text as typed on a command line."""
     parsed = {name: _parsed(name, text) for name, text in overrides.items()}
-    values = flatten(config)
-    if REVISION in parsed:
-        values |= _values_of_revision(values, _checked(REVISION, parsed[REVISION]))
-    return _from_flat(values | parsed)
-
-
-def _values_of_revision(values: Mapping[str, Any], revision: int) -> dict[str, Any]:
-    """Returns the earlier value of each field that still has the one its recipe gave it."""
-    current = values.get(REVISION, 0)
-    if revision > current:
-        raise InputError(
-            f"{REVISION} is {revision}, but this config has revision {current} of its recipe. "
-            "Give a later one with --config, as in --config=folder.py."
-        )
-    changes = changes_between(values.get("train.recipe", ""), revision, current)
-    return {name: before for name, (before, after) in changes.items() if values[name] == after}
+    return _from_flat(flatten(config) | parsed)
 
 
 def differences(
@@ -110,15 +74,6 @@ def affecting_results(config: ConfigDict) -> dict[str, Any]:
     return {name: values[name] for name in FIELDS if affects_results(name, config.method)}
 
 
-def lasting_settings(config: ConfigDict) -> dict[str, Any]:
-    """Returns the fields that affect results, except added ones that are at their default."""
-    return {
-        name: value
-        for name, value in affecting_results(config).items()
-        if not FIELDS[name].is_added or value != FIELDS[name].default
-    }
-
-
 def _require_known(name: str) -> None:
     if name not in FIELDS:
         close = difflib.get_close_matches(name, FIELDS, n=1)
@@ -135,6 +90,8 @@ def _checked(name: str, value: Any) -> Any:
         raise InputError(f"{name} must be {field.expected}, not {value!r}.")
     if isinstance(value, tuple):
         return tuple(str(item) if isinstance(item, str) else int(item) for item in value)
+    if field.default is None:
+        return value if value is None else float(value)
     return type(field.default)(value)
 
 

@@ -36,8 +36,8 @@ class Reading(NamedTuple):
 
     @classmethod
     def of(cls, data: Mapping[str, Any], shape: tuple[int, ...] = ()) -> "Reading":
-        """Returns the settings in a config's `data` section, which may lack the later fields."""
-        given = {name: data[name] for name in cls._fields[1:] if name in data}
+        """Returns the settings in a config's `data` section."""
+        given = {name: data[name] for name in cls._fields[1:]}
         return cls(shape or (data["image_size"], data["image_size"], 3), **given)
 
 

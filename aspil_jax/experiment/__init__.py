@@ -1,1 +1,1 @@
-"""The loop over tasks, and what it shows and records."""
+"""A run over a benchmark's tasks, in one process or several."""

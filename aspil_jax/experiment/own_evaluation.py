@@ -5,10 +5,10 @@ from typing import Any
 from aspil_jax.config.values import resolve, resolve_stored, with_overrides
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.data.tasks import load_curriculum
-from aspil_jax.experiment.plan import encoding_of
 from aspil_jax.incremental.metrics import LEFT_OUT, Scores
 from aspil_jax.inference.answers import evaluation_record
 from aspil_jax.inference.predictor import Predictor
+from aspil_jax.learners.plan import encoding_of
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.storage.workdir import Workdir
 

@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax.config.values import differences, resolve
 from aspil_jax.errors import InputError
-from aspil_jax.experiment.plan import Plan, encoding_of, make_plan
+from aspil_jax.learners.plan import Plan, encoding_of, make_plan
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system import processes
 from aspil_jax.system.terminal import bulleted

@@ -9,14 +9,14 @@ from aspil_jax.config import plugin_digests
 from aspil_jax.config.values import resolve, with_overrides
 from aspil_jax.errors import InputError
 from aspil_jax.experiment.process_checks import require_same_config
-from aspil_jax.experiment.publish import publish_if_behind
+from aspil_jax.report.publish import publish_if_behind
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.storage.workdir import CONFIG_FILE, PLUGINS_FILE, Workdir
 from aspil_jax.system import processes
 
 
 def config_to_run(given: ConfigDict, folder: Workdir) -> ConfigDict:
-    """Returns the checked config, at the revision of its recipe with which the workdir began."""
+    """Returns the checked config, with the recipe under which the workdir's run began."""
     checked = resolve(given)
     require_same_config(checked)
     if not checked.data.task_sizes:
@@ -24,8 +24,7 @@ def config_to_run(given: ConfigDict, folder: Workdir) -> ConfigDict:
             "This config has no tasks. Use `aspil learn --workdir=DIR --data=DIR`, or set "
             "data.dir and data.task_sizes to divide one folder's classes into tasks."
         )
-    overrides = processes.on_first(lambda: folder.earlier_recipe_overrides(checked))
-    config = with_overrides(checked, overrides)
+    config = with_overrides(checked, processes.on_first(lambda: folder.overrides_as_begun(checked)))
     processes.on_first(lambda: folder.require_compatible(config))
     return config
 
@@ -33,26 +32,6 @@ def config_to_run(given: ConfigDict, folder: Workdir) -> ConfigDict:
 def is_finished(config: ConfigDict, folder: Workdir) -> bool:
     done = max(processes.on_first(folder.checkpoints.revisions), default=0)
     return done >= len(config.data.task_sizes)
-
-
-def saved_model(folder: Workdir) -> TaskSnapshot | None:
-    """Returns the folder's last snapshot, or None. Raises if a `train` run there is unfinished.
-
-    The caller holds the folder's lock.
-    """
-    folder.require_safe_to_write()
-    previous = folder.snapshot() if folder.checkpoints.revisions() else None
-    if previous:
-        publish_if_behind(folder, previous)
-    if not folder.checkpoints.is_empty() or (folder.path / CONFIG_FILE).exists():
-        done = previous.task if previous else 0
-        planned = len(folder.stored_config().data.task_sizes)
-        if done < planned and not folder.checkpoints.is_empty():
-            raise InputError(
-                f"The run in {folder.path} has finished {done} of its {planned} tasks. Finish it "
-                "with the command that began it, or choose another --workdir."
-            )
-    return previous
 
 
 @contextlib.contextmanager

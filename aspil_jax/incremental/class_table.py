@@ -20,8 +20,7 @@ class ClassTable(NamedTuple):
 
     @classmethod
     def of(cls, results: Mapping[str, Any]) -> "ClassTable":
-        tasks = results.get("class_tasks") or tasks_of_classes(results["task_sizes"])
-        return cls(results["class_names"], tasks)
+        return cls(results["class_names"], results["class_tasks"])
 
     def edited(self, new_names: NewNames) -> tuple["ClassTable", np.ndarray]:
         """Returns the new table, and each old label's new one, which is -1 if it is forgotten.
@@ -41,13 +40,3 @@ class ClassTable(NamedTuple):
 
 def tasks_of_classes(task_sizes: Sequence[int]) -> list[int]:
     return [task for task, size in enumerate(task_sizes, 1) for _ in range(size)]
-
-
-def classes_known(results: Mapping[str, Any]) -> list[int]:
-    """Returns how many classes the model knew when each task ended."""
-    return results.get("classes_known") or np.cumsum(results["task_sizes"]).tolist()
-
-
-def revision_of(results: Mapping[str, Any]) -> int:
-    """Returns the number of the snapshot with these results. Each task or edit adds one."""
-    return results.get("revision", len(results["task_sizes"]))

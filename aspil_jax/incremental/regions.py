@@ -16,6 +16,7 @@ Regions = dict[str, jax.Array]  # by channel space: True for an old channel, Fal
 ChannelScores = dict[str, jax.Array]  # by channel space; the highest make the old region
 
 _DEAD_GAMMA = 0.01
+_LEAST_REVIVED_GAMMA = 0.1  # under it, a short stage could not train the channel
 
 
 def growing_old_ratio(task: int, first: float, last: float, tasks: int) -> float:
@@ -125,28 +126,15 @@ def cut(variables: Tree, layout: Tree, regions: Regions) -> Tree:
     return jax.tree.map(cut_one, variables, layout)
 
 
-def revive(
-    variables: Tree,
-    fresh: Tree,
-    layout: Tree,
-    regions: Regions,
-    gamma: float,
-    relative: bool,
-    floor: float = 0.0,
-) -> Tree:
-    """Gives the free channels `fresh` filters and statistics, and a γ that lets them learn.
-
-    With `relative`, `gamma` is a share of the layer's median old |γ|. That median leaves out any
-    |γ| under `floor`, and the share is raised to `floor` if it falls below.
-    """
+def revive(variables: Tree, fresh: Tree, layout: Tree, regions: Regions) -> Tree:
+    """Gives the free channels `fresh` filters and statistics, and the live old ones' median |γ|."""
 
     def revive_one(value: np.ndarray, new: np.ndarray, declared: Declaration) -> np.ndarray:
         free = _writes_free(declared, regions)
         if declared.is_gamma:
             old = np.abs(value[~free])
-            live = old[old >= floor]
-            median = np.median(live) if live.size else 0.0
-            new = np.full_like(value, max(gamma * median, floor) if relative else gamma)
+            live = old[old >= _LEAST_REVIVED_GAMMA]
+            new = np.full_like(value, np.median(live) if live.size else _LEAST_REVIVED_GAMMA)
         return np.where(free, new, value)
 
     return jax.tree.map(revive_one, variables, fresh, layout)

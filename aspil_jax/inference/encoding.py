@@ -31,9 +31,11 @@ def _compiled_features(shape: EncoderShape, precision: str) -> parallel.Mapped:
 class Encoding:
     """Maps uint8 [count, height, width, 3] images to [count, 1, 1, width] features."""
 
-    def __init__(self, encoder: Encoder, precision: str, deadline: float = math.inf) -> None:
+    def __init__(
+        self, encoder: Encoder, precision: str, deadline: float = math.inf, has_cache: bool = True
+    ) -> None:
         """`precision` is the config's `train.precision`, and `deadline` is a monotonic time."""
-        self.encoder, self._deadline = encoder, deadline
+        self.encoder, self._deadline, self._has_cache = encoder, deadline, has_cache
         if precision == "auto":
             precision = runtime.fastest_product_precision()
         self.precision = precision if encoder.shape.blocks else "float32"
@@ -43,7 +45,7 @@ class Encoding:
         return 1, 1, self.encoder.shape.width
 
     def using(self, encoder: Encoder) -> "Encoding":
-        return Encoding(encoder, self.precision, self._deadline)
+        return Encoding(encoder, self.precision, self._deadline, self._has_cache)
 
     def computed(self, images: np.ndarray) -> np.ndarray:
         """Returns the features without reading or writing the cache."""
@@ -59,6 +61,8 @@ class Encoding:
 
     def cached(self, images: np.ndarray) -> np.ndarray:
         """Returns the features, and computes only those that are not yet in the cache."""
+        if not self._has_cache:
+            return self.computed(images)
         keys = list(map(content_key, images))
         found = self._cache.get(keys)
         if missing := {key: place for place, key in enumerate(keys) if key not in found}:
@@ -69,6 +73,8 @@ class Encoding:
 
     def with_progress(self, images: np.ndarray) -> np.ndarray:
         """Returns what `cached` does. Past the deadline, it saves one more part and raises."""
+        if not self._has_cache:
+            return self.computed(images)
         features = self._empty(len(images))
         with sigterm.waiting(), progress_bar("encoding images", len(images)) as bar:
             for start in range(0, len(images), IMAGES_AT_A_TIME):

@@ -25,7 +25,7 @@ class Predictor:
     def __init__(self, snapshot: TaskSnapshot) -> None:
         self.snapshot, self._classifier = snapshot, Classifier.of(snapshot)
         self._embedder = Embedder(snapshot.architecture, snapshot.variables)
-        precision = snapshot.config["train"].get("precision", "auto")
+        precision = snapshot.config["train"]["precision"]
         self._encoding = snapshot.encoder and Encoding(snapshot.encoder, precision)
 
     def of_pixels(self, pixels: np.ndarray, use_cache: bool = False) -> Scored:

@@ -71,7 +71,7 @@ def _trained_generator(outcome: Outcome, fresh: Tree = None) -> Tree:
     return outcome.companion
 
 
-@with_fields(_FIELDS, reads_memory_size=False, is_added=True)
+@with_fields(_FIELDS, reads_memory_size=False)
 def abd(config: ConfigDict) -> Method:
     own = config.abd
     learning, frozen = (Generator(own.generator_width, keeps) for keeps in (False, True))

@@ -8,10 +8,9 @@ from ml_collections import ConfigDict
 
 from aspil_jax.config.field_kinds import (
     MOST_EPOCHS,
-    added,
     not_negative,
-    number,
     one_of,
+    optional,
     positive,
     share,
     share_or_zero,
@@ -20,6 +19,8 @@ from aspil_jax.config.field_kinds import (
     whole,
 )
 from aspil_jax.errors import InputError
+from aspil_jax.methods.aspil_branch import fused_branch
+from aspil_jax.methods.aspil_regions import Ranking, Revival
 from aspil_jax.methods.entry import with_fields
 from aspil_jax.methods.method import (
     Method,
@@ -28,41 +29,33 @@ from aspil_jax.methods.method import (
     scaled_epochs,
     share_of_budget,
 )
-from aspil_jax.training.stage import Revival, Scope, Split, Stage
+from aspil_jax.training.stage import Scope, Stage
 from aspil_jax.training.terms import CrossEntropy, Distillation, Margin, Term
 
 _FIELDS = {
-    "rate": positive(2.0),
-    "momentum": added(
-        number(
-            -1.0,
-            "of 0 or more and below 1, or -1 for train.momentum",
-            lambda m: 0 <= m < 1 or m == -1,
-        )
-    ),
-    "decay_vectors": added(switch(True)),
-    "head": text("l2"),
-    "split_share": share(0.5),
-    "isolation_share": share(0.5),
-    "head_epochs": whole(100, 0, MOST_EPOCHS),
-    "kd_weight": not_negative(1.0),
-    "ce_weight": positive(0.24),
-    "margin_weight": not_negative(0.36),
+    "rate": positive(0.1),
+    "momentum": optional(share_or_zero(0.0)),
+    "decay_vectors": switch(True),
+    "head": text("linear"),
+    # Every stage restarts the rate, so one stage of each task gets nearly all of the epochs.
+    "split_share": share(0.96),
+    "isolation_share": share(0.07),
+    "head_epochs": whole(0, 0, MOST_EPOCHS),
+    "kd_weight": not_negative(2.0),
+    "ce_weight": positive(1.0),
+    "margin_weight": not_negative(0.05),
     "l1_weight": not_negative(1e-4),
     "temperature": positive(2.0),
-    "logit_adjustment": switch(False),
-    "kd_in_isolation": switch(False),
+    "logit_adjustment": switch(True),
+    "kd_in_isolation": switch(True),
     "isolation": switch(True),
-    "old_ratio": share(0.5),
+    "old_ratio": share(0.9),
     "last_old_ratio": share_or_zero(0.0),
     "old_ratio_tasks": whole(0, 0),
-    "ranking": added(one_of("gamma", "use")),
+    "ranking": one_of("use", "gamma"),
     "fade": switch(True),
-    "revived_gamma": positive(0.3),
-    "revived_gamma_relative": switch(True),
-    "revived_gamma_floor": added(not_negative(0.0)),
-    "fusion": added(one_of("linear", "sine", "cosine", "quadratic", "none")),
-    "probe_isolation": added(switch(False)),
+    "fusion": one_of("linear", "sine", "cosine", "quadratic", "none"),
+    "probe_isolation": switch(False),
 }
 
 
@@ -86,31 +79,28 @@ def aspil(config: ConfigDict) -> Method:
         isolated += (distillation,)
     classification = CrossEntropy(own.ce_weight, adjusted=own.logit_adjustment)
     combined = (distillation, classification, Margin(own.margin_weight))  # equation 11
-    fusing: dict[str, Any] = {}
-    if model.gbf and own.fusion != "none":
-        fusing = {"auxiliary": True, "fusion": own.fusion}
+    auxiliary = fused_branch(own.fusion) if model.gbf and own.fusion != "none" else None
 
     if own.isolation:
         last_ratio = own.last_old_ratio or own.old_ratio
         ratio_tasks = own.old_ratio_tasks or len(config.data.task_sizes)
-        split = Split(
+        ranking = Ranking(
             own.l1_weight, own.fade, own.old_ratio, last_ratio, ratio_tasks, own.ranking == "use"
         )
-        revival = Revival(own.revived_gamma, own.revived_gamma_relative, own.revived_gamma_floor)
         splitting, isolating = (
             share_of_budget(config, part) for part in (own.split_share, own.isolation_share)
         )
         first_task: tuple[Stage, ...] = (
             stage("initialise", budget - splitting, plain),
-            stage("split", splitting, plain, split=split),
+            stage("split", splitting, plain, policy=ranking),
         )
         later_tasks: tuple[Stage, ...] = (
-            stage("isolate", isolating, isolated, scope=Scope.FREE_REGION, revival=revival),
-            stage("integrate", budget - isolating, combined, split=split, **fusing),
+            stage("isolate", isolating, isolated, scope=Scope.FREE_REGION, policy=Revival()),
+            stage("integrate", budget - isolating, combined, policy=ranking, companion=auxiliary),
         )
     else:  # the remaining stage takes the whole epoch budget
         first_task = (stage("initialise", budget, plain),)
-        later_tasks = (stage("integrate", budget, combined, **fusing),)
+        later_tasks = (stage("integrate", budget, combined, companion=auxiliary),)
     if own.probe_isolation:  # Table 4: what the features still hold of the old classes
         if not (own.isolation and config.memory.size):
             raise InputError("aspil.probe_isolation needs aspil.isolation and a memory.")
@@ -124,14 +114,12 @@ def aspil(config: ConfigDict) -> Method:
         slm=model.slm,
         slm_context=model.slm_context,
         gbf=model.gbf,
-        slm_start=model.slm_start,
-        gbf_start=model.gbf_start,
     )
     return Method(
         architecture,
         first_task,
         later_tasks,
         config.memory.size,
-        momentum=None if own.momentum < 0 else own.momentum,
+        momentum=own.momentum,
         decays_vectors=own.decay_vectors,
     )

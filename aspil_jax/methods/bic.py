@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax.data.images import places_in_class
 from aspil_jax.inference.embedder import embed
-from aspil_jax.methods.entry import RATE_AND_LATER_DECAY, later_decay, with_fields
+from aspil_jax.methods.entry import RATE_AND_LATER_DECAY, with_fields
 from aspil_jax.methods.method import SHARED_BY_CLASS_COUNT, Method, one_stage
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.variables import with_head
@@ -66,7 +66,7 @@ def bic(config: ConfigDict) -> Method:
         config.bic.rate,
         "linear",
         SHARED_BY_CLASS_COUNT,
-        weight_decay=later_decay(config.bic),
+        weight_decay=config.bic.later_decay,
         subset=for_training,
         conclude=corrected,
     )

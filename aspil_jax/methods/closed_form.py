@@ -39,13 +39,13 @@ _RANPAC_FIELDS = {
 }
 
 
-@with_fields({}, reads_memory_size=False, needs_encoder=True, is_added=True)
+@with_fields({}, reads_memory_size=False, needs_encoder=True)
 def simplecil(config: ConfigDict) -> Method:
     """Declares SimpleCIL (Zhou et al., 2023): the cosine to each class's mean feature."""
     return _solved_method(config, _class_means)
 
 
-@with_fields(_RANPAC_FIELDS, reads_memory_size=False, needs_encoder=True, is_added=True)
+@with_fields(_RANPAC_FIELDS, reads_memory_size=False, needs_encoder=True)
 def ranpac(config: ConfigDict) -> Method:
     """Declares RanPAC (McDonnell et al., 2023): ridge regression on a random projection."""
     own = config.ranpac

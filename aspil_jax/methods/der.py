@@ -62,13 +62,13 @@ def _expanding(config: ConfigDict, own: ConfigDict, **options: object) -> Method
     return dataclasses.replace(method, grow=with_one_more_branch)
 
 
-@with_fields(_FIELDS, is_added=True)
+@with_fields(_FIELDS)
 def der(config: ConfigDict) -> Method:
     """Declares DER: each task adds a copy of the newest backbone, and freezes the others."""
     return _expanding(config, config.der)
 
 
-@with_fields(_FIELDS | {"train_trunk": switch(True)}, is_added=True)
+@with_fields(_FIELDS | {"train_trunk": switch(True)})
 def memo(config: ConfigDict) -> Method:
     """Declares MEMO: DER with only the last level copied, on a trunk that all branches share."""
     trains = None if config.memo.train_trunk else outside_the_first_backbone

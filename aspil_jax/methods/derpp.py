@@ -52,7 +52,7 @@ class LogitMatching(Term):
         return by_image.sum() / jnp.maximum(forward.is_exemplar.sum(), 1)
 
 
-@with_fields(_FIELDS, is_added=True)
+@with_fields(_FIELDS)
 def derpp(config: ConfigDict) -> Method:
     own = config.derpp
     terms = (

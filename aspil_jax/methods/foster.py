@@ -29,6 +29,7 @@ _FIELDS = RATE | {
 _TEMPERATURE = 2.0
 _COMPRESSION_BETA = 0.97
 _BOOSTING_BETAS = (0.94, 0.985)
+_LEAST_PUBLISHED_EXEMPLARS = 20  # of a class, in the runs for which the source chose these
 
 
 def class_weights(classes: Classes, beta: jax.Array | float) -> jax.Array:
@@ -37,11 +38,20 @@ def class_weights(classes: Classes, beta: jax.Array | float) -> jax.Array:
     return weights / weights.mean(where=losses.between(weights, 0, classes.seen))
 
 
+def _exemplars_a_class(classes: Classes) -> jax.Array:
+    is_old = losses.between(classes.counts, 0, classes.old)
+    return jnp.maximum(classes.counts.mean(where=is_old), 1)
+
+
+def for_small_classes(beta: jax.Array | float, classes: Classes) -> jax.Array:
+    """Lowers β so that fewer exemplars weigh no more against a large class than the source's 20."""
+    return beta ** jnp.maximum(_LEAST_PUBLISHED_EXEMPLARS / _exemplars_a_class(classes), 1)
+
+
 def boosting_beta(classes: Classes) -> jax.Array:
     """Returns 0.985 - 1/n for n exemplars a class, which gives the source's list for ten tasks."""
-    exemplars = classes.counts.mean(where=losses.between(classes.counts, 0, classes.old))
     least, most = _BOOSTING_BETAS
-    return jnp.maximum(most - 1 / jnp.maximum(exemplars, 1), least)
+    return for_small_classes(jnp.maximum(most - 1 / _exemplars_a_class(classes), least), classes)
 
 
 class JointHead(nn.Module):
@@ -100,19 +110,20 @@ class BalancedDistillation(Term):
 
     name = "distillation"
     reads_teacher = True
-    beta: float = _COMPRESSION_BETA
+    largest_beta: float = 1.0
 
     def __call__(self, forward: Forward) -> jax.Array:
         student, teacher = (
             losses.keep_classes(logits / _TEMPERATURE, 0, forward.classes.seen)
             for logits in (forward.logits, forward.teacher_logits)
         )
-        weights = class_weights(forward.classes, self.beta)
+        beta = for_small_classes(_COMPRESSION_BETA, forward.classes)
+        weights = class_weights(forward.classes, jnp.minimum(beta, self.largest_beta))
         targets = jax.nn.softmax(teacher + jnp.log(weights))
         return optax.softmax_cross_entropy(student, targets).mean()
 
 
-@with_fields(_FIELDS, is_added=True)
+@with_fields(_FIELDS)
 def foster(config: ConfigDict) -> Method:
     rate, largest_beta = config.foster.rate, config.foster.largest_beta
     epochs = multiple_of_budget(config, config.foster.boost_share)
@@ -128,7 +139,7 @@ def foster(config: ConfigDict) -> Method:
             "compress",
             multiple_of_budget(config, config.foster.compress_share),
             rate,
-            (BalancedDistillation(beta=min(_COMPRESSION_BETA, largest_beta)),),
+            (BalancedDistillation(largest_beta=largest_beta),),
             weight_decay=0.0,
             start=old_network,
             teacher=Teacher(pair_variables, pair_outputs),

@@ -127,7 +127,7 @@ class FeatureDistillation(Term):
         return jnp.average(errors, weights=1 / forward.classes.counts[forward.labels])
 
 
-@with_fields(_FIELDS, is_added=True)
+@with_fields(_FIELDS)
 def kept_regions(config: ConfigDict) -> Method:
     own, budget = config.kept_regions, epoch_budget(config)
     isolate = Stage(

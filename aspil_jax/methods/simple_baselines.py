@@ -44,7 +44,7 @@ def lwf(config: ConfigDict) -> Method:
     return dataclasses.replace(method, memory_size=None)
 
 
-@with_fields(RATE_AND_HEAD | {"kd_weight": positive(1.0)})
+@with_fields(RATE_AND_HEAD | {"kd_weight": positive(2.0)})
 def adjusted_kd(config: ConfigDict) -> Method:
     """Declares distillation plus cross-entropy with logit adjustment (Menon et al., 2021)."""
     own = config.adjusted_kd

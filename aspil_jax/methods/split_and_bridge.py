@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
-from aspil_jax.methods.entry import RATE_AND_LATER_DECAY, later_decay, with_fields
+from aspil_jax.methods.entry import RATE_AND_LATER_DECAY, with_fields
 from aspil_jax.methods.method import (
     SHARED_BY_CLASS_COUNT,
     Method,
@@ -88,7 +88,7 @@ def split_and_bridge(config: ConfigDict) -> Method:
             max(1, epoch_budget(config) - 2 * third),
             rate,
             SHARED_BY_CLASS_COUNT,
-            weight_decay=later_decay(config.split_and_bridge),
+            weight_decay=config.split_and_bridge.later_decay,
             own_teacher=True,
             conclude=aligned,
         ),

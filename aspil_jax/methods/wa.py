@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.methods.entry import RATE_AND_LATER_DECAY, later_decay, with_fields
+from aspil_jax.methods.entry import RATE_AND_LATER_DECAY, with_fields
 from aspil_jax.methods.method import SHARED_BY_CLASS_COUNT, Method, one_stage
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.variables import with_head
@@ -44,7 +44,7 @@ def wa(config: ConfigDict) -> Method:
         config.wa.rate,
         "bias_free",
         SHARED_BY_CLASS_COUNT,
-        weight_decay=later_decay(config.wa),
+        weight_decay=config.wa.later_decay,
         constrain=positive_head,
         conclude=aligned,
     )

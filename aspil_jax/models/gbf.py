@@ -14,23 +14,10 @@ from aspil_jax.models.layers import BatchNorm, Conv, ConvNorm, Mode
 FUSION_NORMS = "fusion_norms"
 
 _FUSED_LEVELS = 3
-_FIRST_GATE = 1.0  # before tanh: with γ and the gate both at zero, neither would get a gradient
-
-
-class FusionStart(NamedTuple):
-    """The initial values and penalties of the paths that bring in the other levels."""
-
-    gamma: float
-    ranked: bool  # their γ takes the L1 penalty, like the backbone's
-    gate_origin: float  # a gate's value at zero weights, towards which weight decay pulls
-    selector_unit: float  # the factor on the stored kernel of G
-
-
-FUSION_STARTS = {
-    "shut": FusionStart(0.0, ranked=True, gate_origin=0.0, selector_unit=1.0),
-    # No channel of y is negative, so with a factor of 1 a few steps would saturate G for good.
-    "open": FusionStart(0.5, ranked=False, gate_origin=_FIRST_GATE, selector_unit=1 / 16),
-}
+_FIRST_GAMMA = 0.5  # of the paths that bring in the other levels; they take no L1 penalty
+_GATE_ORIGIN = 1.0  # a gate's value before tanh at zero weights, so weight decay pulls it open
+# No channel of y is negative, so with a factor of 1 on G's kernel a few steps would saturate it.
+_SELECTOR_UNIT = 1 / 16
 
 
 class AuxiliaryLevels(NamedTuple):
@@ -65,28 +52,26 @@ class GatedFusion(nn.Module):
     A residual 1x1 block follows, which starts as the identity.
     """
 
-    start: FusionStart = FUSION_STARTS["shut"]
-
     @nn.compact
     def __call__(
         self, levels: Sequence[FeatureMap], mode: Mode, auxiliary: AuxiliaryLevels | None
     ) -> FeatureMap:
         y, space = levels[-1]
         features = y.shape[-1]
-        gamma, ranked, origin, unit = self.start
         gathered = jnp.zeros_like(y)
         for index, level in enumerate(pooled_levels(levels)):
             x = Conv(features, space, name=f"project{index + 1}")(level).values
             if auxiliary is not None:
                 x = (1 - auxiliary.weight) * x + auxiliary.weight * auxiliary.projected[index]
-            x = BatchNorm(gamma, ranked, name=f"norm{index + 1}")(FeatureMap(x, space), mode)
-            gate = Conv(1, None, from_zero=True, bias=_FIRST_GATE - origin, name=f"gate{index + 1}")
-            gathered += jnp.tanh(origin + gate(FeatureMap(x, space)).values) * x
+            norm = BatchNorm(_FIRST_GAMMA, ranked=False, name=f"norm{index + 1}")
+            x = norm(FeatureMap(x, space), mode)
+            gate = Conv(1, None, from_zero=True, bias=0.0, name=f"gate{index + 1}")
+            gathered += jnp.tanh(_GATE_ORIGIN + gate(FeatureMap(x, space)).values) * x
         selector = Conv(1, None, from_zero=True, bias=0.0, name="gate")
-        own = nn.sigmoid(selector(FeatureMap(unit * y, space)).values)
+        own = nn.sigmoid(selector(FeatureMap(_SELECTOR_UNIT * y, space)).values)
         admitted = (1 - own) * gathered
         fused = y + own * y + admitted
         maps = jnp.stack([admitted, fused], 1).astype(jnp.float32)
         self.sow(FUSION_NORMS, "norms", jnp.sqrt(jnp.square(maps).sum((2, 3, 4))))
-        last = ConvNorm(features, space, first_gamma=0.0, ranked=ranked, name="last")
+        last = ConvNorm(features, space, first_gamma=0.0, ranked=False, name="last")
         return FeatureMap(nn.relu(fused + last(FeatureMap(fused, space), mode)), space)

@@ -15,7 +15,7 @@ from aspil_jax.models.backbones import BACKBONES, OVER_FEATURES
 from aspil_jax.models.backbones.base import STEMS, Backbone, Masking
 from aspil_jax.models.branches import module_name
 from aspil_jax.models.channels import FeatureMap, Tree
-from aspil_jax.models.gbf import FUSION_STARTS, AuxiliaryLevels, GatedFusion, pooled_levels
+from aspil_jax.models.gbf import AuxiliaryLevels, GatedFusion, pooled_levels
 from aspil_jax.models.head import (
     HEADS,
     PROJECTION,
@@ -25,7 +25,6 @@ from aspil_jax.models.head import (
     l2_normalise,
 )
 from aspil_jax.models.layers import Conv, Mode, fixing_stock_statistics
-from aspil_jax.models.slm import MASK_STARTS
 from aspil_jax.models.variables import channel_layout
 
 LEVELS = "levels"  # a Flax collection: the newest branch's maps
@@ -48,8 +47,6 @@ class Architecture:
     slm_context: bool = True
     gbf: bool = False
     fixed_statistics: bool = False  # the backbone's BatchNorms never use or learn a batch's
-    slm_start: str = "saturated"
-    gbf_start: str = "shut"
     reads_features: bool = False  # its inputs are a frozen encoder's features, not pixels
     input_channels: int = 3
     random_features: int = 0  # if not 0, the head reads a random projection of this width
@@ -65,8 +62,6 @@ class Architecture:
         object.__setattr__(self, "backbone_options", tuple(map(tuple, self.backbone_options)))
         require_choice("model.backbone", self.backbone, self.backbones, extensible=True)
         require_choice("model.stem", self.stem, STEMS)
-        require_choice("model.slm_start", self.slm_start, MASK_STARTS)
-        require_choice("model.gbf_start", self.gbf_start, FUSION_STARTS)
         if self.names_classes:
             require_choice("The method's head", self.head, HEADS, extensible=True)
         if self.branches < 1:
@@ -102,9 +97,7 @@ def _backbone(architecture: Architecture, branch: int) -> Backbone:
     return architecture.backbones[architecture.backbone](
         width=architecture.width,
         stem=STEMS[architecture.stem],
-        masking=Masking(
-            architecture.slm, architecture.slm_context, MASK_STARTS[architecture.slm_start]
-        ),
+        masking=Masking(architecture.slm, architecture.slm_context),
         signed=architecture.names_classes and HEADS[architecture.head].signed_features,
         name=module_name("backbone", branch),
         **dict(architecture.backbone_options),
@@ -176,9 +169,9 @@ class Network(nn.Module):
             self.sow(LEVELS, "maps", [level.values for level in branches[-1]])
         if not architecture.gbf:
             return [_pooled(levels[-1]) for levels in branches]
-        start, fused = FUSION_STARTS[architecture.gbf_start], []
+        fused = []
         for branch, levels in enumerate(branches, 1):
-            fusion = GatedFusion(start, name=module_name("gbf", branch))
+            fusion = GatedFusion(name=module_name("gbf", branch))
             fused.append(fusion(levels, mode, auxiliary if branch == len(branches) else None))
         return list(map(_pooled, fused))
 

@@ -1,7 +1,6 @@
 """SLM, the self-learning mask (section 3.2.1, equations 3 to 5)."""
 
 import math
-from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -17,27 +16,12 @@ _SLOPE = 50.0
 _BOTTLENECK_RATIO = 4
 _NARROWEST_BOTTLENECK = 4  # LayerNorm over fewer channels leaves little but their signs
 _GAIN = 4.0  # the mask's logit moves this much per stored unit; it undoes the sigmoid's slope
-
-
-class MaskStart(NamedTuple):
-    """The initial threshold Th, and the units in which F1 and Th are stored and so trained."""
-
-    threshold: float
-    threshold_origin: float = 0.0  # Th where the stored value is zero, to which weight decay pulls
-    threshold_unit: float = 1.0
-    f1_unit: float = 1.0
-
-    @property
-    def mask(self) -> float:
-        """The mask's initial value, which is the same everywhere because F1 starts at zero."""
-        return 1 / (1 + math.exp(-_SLOPE * (0.5 - self.threshold)))
-
-
-MASK_STARTS = {
-    "saturated": MaskStart(0.4),  # a mask of 0.993, which has almost no gradient
-    # A mask of 0.73. With units of 1, the slope of 50 would let one step saturate it for good.
-    "responsive": MaskStart(0.48, 0.5, _GAIN / _SLOPE, 4 * _GAIN / _SLOPE),
-}
+# Th and F1 are stored, and so trained, in these units. With units of 1, the slope of 50 would let
+# one step saturate the mask for good.
+_THRESHOLD_UNIT, _F1_UNIT = _GAIN / _SLOPE, 4 * _GAIN / _SLOPE
+_THRESHOLD_ORIGIN = 0.5  # Th where the stored value is zero, to which weight decay pulls
+_FIRST_THRESHOLD = 0.48
+FIRST_MASK = 1 / (1 + math.exp(-_SLOPE * (0.5 - _FIRST_THRESHOLD)))  # everywhere, as F1 starts at 0
 
 
 class GlobalContext(nn.Module):
@@ -62,17 +46,16 @@ class SelfLearningMask(nn.Module):
     features: int
     space: str
     context: bool = True
-    start: MaskStart = MASK_STARTS["saturated"]
 
     @nn.compact
     def __call__(self, x: FeatureMap) -> jax.Array:
         if self.context:
             x = GlobalContext(name="context")(x)
         f1 = Conv(self.features, self.space, from_zero=True, bias=0.0, name="f1")
-        first, origin, unit, f1_unit = self.start
-        openness = nn.sigmoid(f1_unit * f1(x).values.astype(jnp.float32))
-        stored = Declaration(openness.shape[-1:], self.space, mean=(first - origin) / unit)
-        threshold = origin + unit * self.param("threshold", stored)
+        openness = nn.sigmoid(_F1_UNIT * f1(x).values.astype(jnp.float32))
+        first = (_FIRST_THRESHOLD - _THRESHOLD_ORIGIN) / _THRESHOLD_UNIT
+        stored = self.param("threshold", Declaration(openness.shape[-1:], self.space, mean=first))
+        threshold = _THRESHOLD_ORIGIN + _THRESHOLD_UNIT * stored
         mask = nn.sigmoid(_SLOPE * (openness - threshold))
         self.sow(CLOSED_SHARE, self.space, (mask < 0.5).mean((1, 2)))
         self.sow(MASKS, self.space, mask)

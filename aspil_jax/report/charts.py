@@ -105,10 +105,7 @@ def activity(group: Group) -> list[Picture]:
 
 def _by_level(group: Group, key: str) -> np.ma.MaskedArray:
     """Returns [seeds, tasks, levels] values, masked where a run has recorded none."""
-    rows = [
-        [np.ravel(np.array(value, float)) for value in run.results.get(key, [])]
-        for run in group.runs
-    ]
+    rows = [[np.ravel(np.array(value, float)) for value in run.results[key]] for run in group.runs]
     levels = max((len(value) for row in rows for value in row), default=0)
     values = np.full((len(rows), len(group.classes), levels), np.nan)
     for seed, row in enumerate(rows):

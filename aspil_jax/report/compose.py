@@ -16,7 +16,6 @@ from aspil_jax.report.network_charts import pictures_of
 from aspil_jax.report.page import Section, page
 from aspil_jax.report.runs import Group
 from aspil_jax.report.tables import FILE_FORMS, Table
-from aspil_jax.system import runtime
 from aspil_jax.system.terminal import note
 
 _TERMS = (
@@ -39,7 +38,6 @@ def write_report(
     `task` chooses the snapshots to inspect. A sweep gives its own table as `lead`, and the fields
     that it sets on purpose as `varied`.
     """
-    runtime.tune_process()
     warnings = warnings_about(groups, varied)
     tables = [make(groups) for make in _TABLES]
     if (settings := summaries.differing_settings(groups)).rows:

@@ -7,12 +7,11 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from aspil_jax.incremental.class_table import classes_known
 from aspil_jax.report.text import percent
 
 
 def draw_curve(results: Mapping[str, Any], file: Path) -> None:
-    classes = classes_known(results)
+    classes = results["classes_known"]
     new = [row[-1] for row in results["accuracy_matrix"]]
     average, last, forgetting = (
         percent(results[key]).strip()

@@ -31,8 +31,6 @@ _CONDITIONS = {
         "train.warmup_share",
         "train.label_smoothing",
         "train.averaged_share",
-        "model.slm_start",
-        "model.gbf_start",
     ),
 }
 _CLASSES_SHOWN = 3
@@ -94,5 +92,5 @@ def _conditions(groups: Sequence[Group]) -> Iterator[tuple[str, str, Mapping[str
     if (first := next((place for place, names in places if len(set(names)) > 1), None)) is not None:
         shown = {name: order[first : first + _CLASSES_SHOWN] for name, order in orders.items()}
         yield "class order", f"the order from class {first + 1}", shown
-    devices = {name: run.results["environment"].get("devices") for name, run in runs.items()}
+    devices = {name: run.results["environment"]["devices"] for name, run in runs.items()}
     yield "hardware, so their times do not compare", "the device list", devices

@@ -27,19 +27,19 @@ SIGNS = {
         "Revived channels kept",
         10,
         "Isolation is idle: it keeps {} of the revived channels",
-        "aspil.ranking",
+        "aspil.ranking and aspil.isolation_share",
     ),
     "closed_share": Sign(
         "SLM's masks closed",
         5,
         "SLM is idle: the most closed level closes {} of its mask",
-        "model.slm_start",
+        "train.epochs and aspil.rate",
     ),
     "fusion_share": Sign(
         "GBF's share of the fused map",
         5,
         "GBF is idle: the other levels make {} of the fused map",
-        "model.gbf_start",
+        "train.weight_decay and aspil.rate",
     ),
 }
 
@@ -48,7 +48,7 @@ def idle_parts(results: Mapping[str, Any]) -> dict[str, str]:
     """Returns a message for each key of `SIGNS` that is too low after the latest task."""
     messages = {}
     for key, sign in SIGNS.items():
-        latest = results.get(key, [None])[-1]
+        latest = results[key][-1]
         if latest not in (None, []) and (value := np.max(latest)) < sign.least:
             finding = sign.message.format(f"{math.floor(10 * value) / 10}%")
             messages[key] = (

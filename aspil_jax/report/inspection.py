@@ -37,7 +37,7 @@ class Inspection:
         self.images, self.images_are = snapshot.memory, "exemplars"
         if snapshot.encoder:  # it may keep every image's features
             self.images = self.images.first_of_each_class(_FEATURES_PER_CLASS)
-        if snapshot.results.get("edits", []) != last.results.get("edits", []):  # other labels
+        if snapshot.results["edits"] != last.results["edits"]:  # other labels
             last = snapshot
         if last.held_out_set and len(last.held_out_set.held_out.labels):
             self.images = last.held_out_set.held_out.of_classes(0, len(self.class_names))

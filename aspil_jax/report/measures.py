@@ -25,16 +25,11 @@ def square_matrix(results: Results) -> list[list[float | None]]:
 
 def cost_by_task(title: str, results: Results) -> list[float | None]:
     """Returns one of `COSTS` after each task, with None where the run has no record of it."""
-    counts = results.get(COSTS[title], [None] * len(results["task_sizes"]))
-    return [None if count is None else count / 1e6 for count in counts]
+    return [None if count is None else count / 1e6 for count in results[COSTS[title]]]
 
 
 def _last_cost(title: str, results: Results) -> float | None:
     return cost_by_task(title, results)[-1]
-
-
-def _latest(results: Results, key: str) -> float | None:
-    return results.get(key, [None])[-1]
 
 
 MEASURES: dict[str, Callable[[Results], float | None]] = {
@@ -44,11 +39,11 @@ MEASURES: dict[str, Callable[[Results], float | None]] = {
     "Old classes": lambda results: average_accuracy(results["old_accuracy"]),
     "New classes": lambda results: average_accuracy(new_accuracy(results)[1:]),
     "First task": lambda results: results["accuracy_matrix"][-1][0],
-    "Last, head": lambda results: _latest(results, "head_accuracy"),
-    "Last, nearest mean": lambda results: _latest(results, "nearest_mean_accuracy"),
+    "Last, head": lambda results: results["head_accuracy"][-1],
+    "Last, nearest mean": lambda results: results["nearest_mean_accuracy"][-1],
     "Backward transfer": lambda results: backward_transfer(results["accuracy_matrix"]),
-    "Last, top-5": lambda results: _latest(results, "top5_accuracy"),
-    "Last, task-aware": lambda results: _latest(results, "task_aware_accuracy"),
+    "Last, top-5": lambda results: results["top5_accuracy"][-1],
+    "Last, task-aware": lambda results: results["task_aware_accuracy"][-1],
     "Minutes": lambda results: sum(sum(task.values()) for task in results["seconds"]) / 60,
     **{title: functools.partial(_last_cost, title) for title in COSTS},
 }

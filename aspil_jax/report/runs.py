@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import json
 import os
 import re
 import zlib
@@ -16,7 +15,6 @@ import numpy as np
 from aspil_jax.config.fields import affects_results
 from aspil_jax.config.values import flatten
 from aspil_jax.errors import InputError, one_line
-from aspil_jax.incremental.class_table import classes_known
 from aspil_jax.storage.workdir import CONFIG_FILE, RESULTS_FILE, Workdir
 
 Results = dict[str, Any]
@@ -47,10 +45,9 @@ class Run:
     @classmethod
     def read(cls, path: Path) -> "Run":
         folder = Workdir(path)
-        values = flatten(folder.stored_config())
-        values = flatten(json.loads((path / CONFIG_FILE).read_bytes())) | values  # a plugin's too
+        values = flatten(folder.stored_fields()) | flatten(folder.stored_config())  # a plugin's too
         try:
-            results = json.loads((path / RESULTS_FILE).read_bytes())
+            results = folder.stored_results()
             tasks = {len(results[key]) for key in (*_BY_TASK, "task_sizes")}
             if len(tasks) > 1 or not all(key in results for key in (*_OVERALL, "environment")):
                 raise ValueError("some of its entries are missing")
@@ -104,7 +101,7 @@ class Group:
     @property
     def classes(self) -> np.ndarray:
         """The number of classes known after each task."""
-        return np.array(classes_known(self.first.results))
+        return np.array(self.first.results["classes_known"])
 
     def values(self, measure: Callable[[Results], Any]) -> np.ma.MaskedArray:
         """Returns `measure` of each run, a row for each seed, masked where nothing was scored."""

@@ -8,7 +8,6 @@ import numpy as np
 from aspil_jax.report.measures import COSTS, cost_by_task, measured, square_matrix
 from aspil_jax.report.runs import Group
 from aspil_jax.report.tables import Cell, Spread, Table
-from aspil_jax.system.stopwatch import seconds_include_compilation
 
 _ACCURACIES = ("Average", "Last", "Forgetting", "Last, head", "Last, nearest mean")
 
@@ -48,8 +47,8 @@ def cost(groups: Sequence[Group]) -> Table:
             group.first.results["parameters"][-1],
             measured(group, "MFLOPs an image"),
             measured(group, "MB with exemplars"),
-            sum(group.first.results.get("memory_counts", [])),
-            ", ".join(group.first.results["environment"].get("devices", [])),
+            sum(group.first.results["memory_counts"]),
+            ", ".join(group.first.results["environment"]["devices"]),
         ]
         for group in groups
     ]
@@ -58,7 +57,7 @@ def cost(groups: Sequence[Group]) -> Table:
     if older := [
         group.name
         for group in groups
-        if any(seconds_include_compilation(run.results) for run in group.runs)
+        if any(run.results["environment"]["seconds_include_compilation"] for run in group.runs)
     ]:
         title += f". An older release counted compilation in {', '.join(older)}"
     return Table("cost", title, [*header, "Exemplars", "Devices"], rows)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from aspil_jax.incremental.class_table import classes_known
 from aspil_jax.incremental.metrics import Interval
 from aspil_jax.system.terminal import columns, padded, plural, printable
 
@@ -22,8 +21,8 @@ def _bracket(interval: Interval | None) -> str:
 
 
 def _intervals(results: Mapping[str, Any], task: int) -> Mapping[str, Interval | None]:
-    """An older release recorded none."""
-    return ("intervals" in results and results["intervals"][task - 1]) or {}
+    """Returns the task's intervals by name, or none if the run has no record of them."""
+    return results["intervals"][task - 1] or {}
 
 
 def task_line(results: Mapping[str, Any], task: int, with_intervals: bool = False) -> str:
@@ -35,7 +34,7 @@ def task_line(results: Mapping[str, Any], task: int, with_intervals: bool = Fals
     }
     figures = (f"  {k} {percent(value)}{_bracket(intervals.get(k))}" for k, value in values.items())
     return (
-        f"After task {task:>2} ({classes_known(results)[task - 1]:>3} classes):{''.join(figures)}"
+        f"After task {task:>2} ({results['classes_known'][task - 1]:>3} classes):{''.join(figures)}"
     )
 
 
@@ -49,7 +48,7 @@ def summary(results: Mapping[str, Any], with_intervals: bool = False) -> str:
     lines = [f"{results['method']}, accuracy in percent on the {results['scored_on']} images"]
     for task in range(1, (last := len(results["task_sizes"])) + 1):
         lines.append(task_line(results, task, with_intervals))
-        edits = [edit for edit in results.get("edits", []) if edit["after_task"] == task]
+        edits = [edit for edit in results["edits"] if edit["after_task"] == task]
         lines += [f"Then: {printable(edit_in_words(edit))}" for edit in edits]
     overall = _intervals(results, last).get("overall") if with_intervals else None
     lines += [
@@ -76,7 +75,7 @@ def edit_in_words(edit: Mapping[str, Any]) -> str:
 
 def latest_change(results: Mapping[str, Any]) -> str:
     """Returns the task or the edit that made a snapshot, as a phrase."""
-    task, edits = len(results["task_sizes"]), results.get("edits")
+    task, edits = len(results["task_sizes"]), results["edits"]
     if edits and edits[-1]["after_task"] == task:
         return f"the edit in which {printable(edit_in_words(edits[-1]))}"
     return f"task {task}"

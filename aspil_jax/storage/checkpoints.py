@@ -36,7 +36,18 @@ class Checkpoints:
         return revision
 
     def is_empty(self) -> bool:
-        return not self.revisions() and not self._rolling.numbers()
+        """Returns whether there is nothing to go on from, as after an older rolling one alone."""
+        if self.revisions() or not (numbers := self._rolling.numbers()):
+            return not self.revisions()
+        with contextlib.suppress(InputError):  # a damaged one is reported when it is loaded
+            return not migrations.is_current(self._rolling.record(numbers[-1]))
+        return False
+
+    def began_in_an_older_format(self) -> bool:
+        for revision in self.revisions():
+            with contextlib.suppress(InputError, KeyError):
+                return migrations.began_in_an_older_format(self._finished.record(revision))
+        return False
 
     def require_usable_path(self) -> None:
         # Orbax reads its own path as a glob pattern, and would save snapshots that cannot load.
@@ -99,12 +110,11 @@ class Checkpoints:
         self._rolling.save(max(self._rolling.numbers(), default=0) + 1, snapshot.arrays, record)
 
     def load_rolling(self, task: int) -> RollingSnapshot | None:
-        """Returns the rolling snapshot if there is one from `task`, and otherwise None."""
+        """Returns the rolling snapshot of `task`, or None. An older format's cannot be resumed."""
         if not (numbers := self._rolling.numbers()):
             return None
         arrays, record = self._rolling.load(numbers[-1])
-        record = migrations.current_rolling_record(record)
-        if record["task"] != task:
+        if record["task"] != task or not migrations.is_current(record):
             return None
         log = TaskLog(record["seconds"], record["diagnoses"])
         return RollingSnapshot(task, record["stage"], log, arrays)

@@ -9,7 +9,7 @@ import numpy as np
 from aspil_jax.data.held_out import HeldOutSet
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.data.pixels import Reading
-from aspil_jax.incremental.class_table import ClassTable, revision_of
+from aspil_jax.incremental.class_table import ClassTable
 from aspil_jax.incremental.regions import Regions
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.encoders.encoder import Encoder
@@ -54,7 +54,7 @@ class TaskSnapshot:
 
     @property
     def revision(self) -> int:
-        return revision_of(self.results)
+        return self.results["revision"]
 
     @property
     def is_solved(self) -> bool:

@@ -19,7 +19,7 @@ from etils import epath
 
 from aspil_jax.errors import InputError, one_line
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Record = dict[str, Any]
 

@@ -12,12 +12,9 @@ from ml_collections import ConfigDict
 
 from aspil_jax.config import plugin_digests
 from aspil_jax.config.field_kinds import is_whole
-from aspil_jax.config.fields import is_a_plugins_namesake
-from aspil_jax.config.revisions import earlier_recipe
-from aspil_jax.config.values import differences, resolve_stored
-from aspil_jax.data.layouts import FORMAT_1_LAYOUT
+from aspil_jax.config.values import differences, resolve_stored, with_overrides
 from aspil_jax.errors import InputError, as_path
-from aspil_jax.incremental.class_table import revision_of
+from aspil_jax.storage import migrations
 from aspil_jax.storage.checkpoints import Checkpoints
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.system.atomic import replacing
@@ -33,12 +30,18 @@ class Workdir:
         self.checkpoints = Checkpoints(self.path)
 
     def stored_config(self) -> ConfigDict:
+        """Returns the run's config, without the fields of any plugin that is not loaded."""
+        return resolve_stored(self.stored_fields())
+
+    def stored_fields(self) -> dict[str, Any]:
+        """Returns the content of `config.json`, checked and brought up to date."""
         file = self.path / CONFIG_FILE
         try:
             stored = json.loads(file.read_bytes())
             if "method" not in stored or "aspil" not in stored:
                 raise ValueError("aspil_jax did not write it")
-            return resolve_stored(stored)
+            resolve_stored(current := migrations.current_config(stored))
+            return current
         except (OSError, ValueError, TypeError) as error:
             reason = str(getattr(error, "strerror", error)).rstrip(".")
             raise InputError(
@@ -46,14 +49,8 @@ class Workdir:
                 "--workdir."
             ) from error
 
-    def require_own_method(self) -> None:
-        """Raises if a built-in method would go on from a plugin that had the same name."""
-        method, stored = self.stored_config().method, (self.path / CONFIG_FILE).read_bytes()
-        if is_a_plugins_namesake(method, json.loads(stored).get(method, ())):
-            raise InputError(
-                f"{self.path} was trained by a plugin's method {method}, not by the built-in one. "
-                "Give the --plugin that adds it."
-            )
+    def stored_results(self) -> dict[str, Any]:
+        return migrations.current_results(json.loads((self.path / RESULTS_FILE).read_bytes()))
 
     def require_safe_to_write(self, planned_tasks: int = 0) -> None:
         """Raises if any training in this folder would overwrite or lose something."""
@@ -75,22 +72,27 @@ class Workdir:
         if problem := self._missing_snapshot(planned_tasks):
             raise InputError(f"{problem} Nothing can be changed until then.")
 
-    def earlier_recipe_overrides(self, config: ConfigDict) -> dict[str, str]:
-        """Returns the overrides for a run that began with an earlier recipe or folder layout."""
+    def overrides_as_begun(self, config: ConfigDict) -> dict[str, str]:
+        """Returns the overrides that give `config` the settings of an earlier release's run."""
         self.require_safe_to_write(len(config.data.task_sizes))
-        if self.checkpoints.is_empty():
+        if not self.checkpoints.began_in_an_older_format():
             return {}
-        stored = self.stored_config()
-        layout = {"data.layout": FORMAT_1_LAYOUT} if stored.data.layout == FORMAT_1_LAYOUT else {}
-        return earlier_recipe(stored, config) | layout
+        kept = migrations.values_as_begun(self.stored_config(), config)
+        overrides = {name: str(value) for name, value in kept.items()}
+        begun = with_overrides(config, overrides)
+        if changed := differences(begun, config, "in the workdir", "now"):
+            warnings.warn(
+                "An earlier release began this run, which keeps its own settings. For today's, "
+                f"choose another --workdir.{bulleted(changed.values())}",
+                stacklevel=2,
+            )
+        return overrides
 
     def require_compatible(self, config: ConfigDict) -> None:
         """Raises unless the folder is safe to write and holds no work from another config."""
         self.require_safe_to_write(len(config.data.task_sizes))
         if self.checkpoints.is_empty() and not (self.path / CONFIG_FILE).exists():
             return
-        if not self.checkpoints.is_empty():
-            self.require_own_method()
         changed = differences(self.stored_config(), config, "in the workdir", "now")
         if changed and not self.checkpoints.is_empty():
             raise InputError(
@@ -144,8 +146,8 @@ class Workdir:
     def _missing_snapshot(self, beyond: int = 0) -> str | None:
         """Returns a message if the results are newer than every snapshot. No kill does that."""
         try:
-            published = revision_of(json.loads((self.path / RESULTS_FILE).read_bytes()))
-        except (OSError, ValueError, LookupError, AttributeError):  # the next writer remakes it
+            published = self.stored_results()["revision"]
+        except (OSError, ValueError, LookupError, TypeError):  # the next writer remakes it
             return None
         if published <= max([beyond, *self.checkpoints.revisions()]):
             return None

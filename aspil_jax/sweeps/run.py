@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
-from aspil_jax.config.fields import affects_results
-from aspil_jax.config.recipe_changes import REVISION
+from aspil_jax.config.fields import affects_some_method
 from aspil_jax.config.values import differences, flatten, resolve, with_overrides
 from aspil_jax.errors import InputError, TimeLimitError, TrainingDivergedError
 from aspil_jax.experiment.run import train
-from aspil_jax.methods import METHODS, declare_method
+from aspil_jax.methods import declare_method
 from aspil_jax.report.measures import measured
 from aspil_jax.report.runs import Group, Run
 from aspil_jax.report.tables import Cell, Spread, Table
@@ -59,23 +58,22 @@ def require_not_overridden(varied: set[str], overrides: Mapping[str, str], flags
 
 def checked_jobs(jobs: Sequence[Job]) -> list[Job]:
     """Returns the jobs as they will run. Any refusal comes before the first run's hours."""
-    revised = _with_matching_revisions(jobs)
-    for job in revised:
+    # A row's runs are averaged, so all take the settings of one that an earlier release began.
+    folders = [(job.row, Workdir(job.workdir)) for job in jobs]
+    older = {
+        row: folder for row, folder in folders if folder.checkpoints.began_in_an_older_format()
+    }
+    kept = [
+        older[job.row].overrides_as_begun(job.config) if job.row in older else {} for job in jobs
+    ]
+    begun = [
+        job._replace(config=with_overrides(job.config, overrides))
+        for job, overrides in zip(jobs, kept, strict=True)
+    ]
+    for job in begun:
         declare_method(job.config)
         Workdir(job.workdir).require_compatible(job.config)
-    return revised
-
-
-def _with_matching_revisions(jobs: Sequence[Job]) -> list[Job]:
-    """Gives a method's new runs the recipe revision of its begun ones, so that they compare."""
-    kept = [Workdir(job.workdir).earlier_recipe_overrides(job.config) for job in jobs]
-    begun = {job.config.method: own for job, own in zip(jobs, kept, strict=True) if REVISION in own}
-    revised = []
-    for job, overrides in zip(jobs, kept, strict=True):
-        if Workdir(job.workdir).checkpoints.is_empty() and job.config.method in begun:
-            overrides = {REVISION: begun[job.config.method][REVISION]}
-        revised.append(job._replace(config=with_overrides(job.config, overrides)))
-    return revised
+    return begun
 
 
 def _job(row: Row, size: str, overrides: Mapping[str, str], root: Path) -> Job:
@@ -137,11 +135,7 @@ def finished_groups(jobs: Sequence[Job]) -> list[Group]:
 
 def title_of(sweep: Sweep, size: str, overrides: Mapping[str, str]) -> str:
     """Returns a title that names every override, so that no changed run passes for the paper's."""
-    changes = [
-        f"{name}={value}"
-        for name, value in overrides.items()
-        if name == REVISION or any(affects_results(name, method) for method in METHODS)
-    ]
+    changes = [f"{name}={value}" for name, value in overrides.items() if affects_some_method(name)]
     protocol = f"{size} protocol" + (f" with {', '.join(changes)}" if changes else "")
     if (size != "full" or changes) and any(row.paper for row in sweep.rows):
         protocol += "; the paper's figures are for its own"

@@ -15,6 +15,8 @@ _HAS_GLIBC = platform.libc_ver()[0] == "glibc"
 _SLACK_BYTES = 2**27
 _WATCH_SECONDS = 0.05
 
+_is_kept = threading.Event()
+
 
 def keep_heap() -> None:
     """Stops glibc from handing XLA's scratch memory back to the system after each step.
@@ -27,6 +29,7 @@ def keep_heap() -> None:
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_ARENA_MAX, 1)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)  # never
+        _is_kept.set()
 
 
 def resident_bytes() -> int:
@@ -39,7 +42,7 @@ def mapped_regions() -> int:
 
 @contextlib.contextmanager
 def trimmed_on_growth() -> Iterator[None]:
-    """Hands the heap's free pages back whenever the process outgrows the most that it has needed.
+    """Hands a kept heap's free pages back when the process outgrows the most that it has needed.
 
     Now and then glibc cannot reuse the scratch buffer's space, and takes as much again. That
     happens within a step, so a thread watches for it. A steady run is never trimmed.
@@ -53,7 +56,7 @@ def trimmed_on_growth() -> Iterator[None]:
                 ctypes.CDLL(None).malloc_trim(0)
                 needed = max(needed, resident_bytes())
 
-    if _HAS_GLIBC:
+    if _is_kept.is_set():
         threading.Thread(target=watch, name="heap", daemon=True).start()
     try:
         yield

@@ -18,7 +18,10 @@ def cache_folder() -> Path:
 
 
 def tune_process() -> None:
-    """Readies the process's memory, and turns on JAX's compilation cache where that is safe."""
+    """Readies the process's memory, and turns on JAX's compilation cache where that is safe.
+
+    Only the commands call this. The library leaves its caller's process as it is.
+    """
     keep_heap()
     make_room_for_programs()
     # GPU processes share out XLA's autotuning, so one that misses its cache would wait for ever on

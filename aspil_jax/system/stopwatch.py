@@ -3,8 +3,6 @@
 import functools
 import threading
 import time
-from collections.abc import Mapping
-from typing import Any
 
 import jax
 
@@ -31,8 +29,3 @@ def _compiling() -> _Compiling:
 def working_seconds() -> float:
     """Returns a monotonic time, less all that this thread has spent compiling."""
     return time.monotonic() - sum(end - start for start, end in _compiling().spans)
-
-
-def seconds_include_compilation(results: Mapping[str, Any]) -> bool:
-    """Returns whether any of a run's tasks was timed by a release that had only the wall clock."""
-    return results.get("environment", {}).get("seconds_include_compilation", True)

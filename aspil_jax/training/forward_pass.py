@@ -39,7 +39,7 @@ class ForwardPass:
 
     def __call__(self, images: jax.Array, rows: jax.Array) -> tuple[Forward, tuple[Tree, Tree]]:
         """Returns the results, and the network's and the companion's new BatchNorm statistics."""
-        companion = self.stage.beside if self.state.auxiliary else None
+        companion = self.stage.companion if self.state.companion else None
         feed, companion_statistics = Feed(images), None
         if companion and companion.feeds:
             feed, companion_statistics = self._companion_on(self._batch(images))
@@ -64,7 +64,7 @@ class ForwardPass:
 
     def fresh_companion(self, key: jax.Array) -> Tree:
         """Returns the companion's initial variables. Call it on the host, with none in `state`."""
-        companion, architecture = self.stage.beside, self.setup.architecture
+        companion, architecture = self.stage.companion, self.setup.architecture
         assert companion is not None
         shape = (1, *architecture.image_size, architecture.input_channels)
         images, rows = np.zeros(shape, np.float32), np.zeros((1, 2), np.int32)
@@ -91,12 +91,12 @@ class ForwardPass:
         return Batch(images, keys, self.state.step, self.inputs.steps, self.setup.architecture)
 
     def _companion_on(self, given: Batch | Forward) -> tuple[Any, Tree]:
-        companion, branch = self.stage.beside, self.state.auxiliary
+        companion, learner = self.stage.companion, self.state.companion
         assert companion is not None
-        assert branch is not None
+        assert learner is not None
         mode, key = self._mode(companion.learns), self._dropout_key()
         return companion.module.apply(
-            branch.variables, given, mode, mutable="batch_stats", rngs=key
+            learner.variables, given, mode, mutable="batch_stats", rngs=key
         )
 
     def _network_on(self, feed: Feed) -> tuple[Forward, Tree]:

@@ -14,15 +14,15 @@ from aspil_jax.incremental import regions
 from aspil_jax.models.backbones.pretrained import Weights, overlaid
 from aspil_jax.models.branches import branch, with_branch
 from aspil_jax.models.channels import Tree
-from aspil_jax.models.network import Architecture, Network, parameter_layout
-from aspil_jax.models.variables import channel_layout, fresh_variables
+from aspil_jax.models.network import Architecture, Network
+from aspil_jax.models.variables import fresh_variables
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import TaskImages, steps_per_epoch
 from aspil_jax.training.forward_pass import ForwardPass
 from aspil_jax.training.optimiser import stage_optimiser, unmasked_optimiser
 from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.stage import Stage
-from aspil_jax.training.state import Branch, Losses, Setup, StageInputs, TrainState
+from aspil_jax.training.state import Learner, Losses, Setup, StageInputs, TrainState
 from aspil_jax.training.step import train_steps
 from aspil_jax.training.terms import Classes
 
@@ -65,16 +65,6 @@ def _compiled_steps(setup: Setup, stage: Stage) -> parallel.Mapped:
     return parallel.on_each_device(functools.partial(train_steps, setup, stage), donate_first=True)
 
 
-@functools.cache
-def _compiled_ranking(architecture: Architecture) -> parallel.Mapped:
-    layout = parameter_layout(architecture)
-
-    def rank(params: Tree, costs: Tree, old_ratio: jax.Array) -> regions.Regions:
-        return regions.rank(params, layout, old_ratio, costs)
-
-    return parallel.on_each_device(rank)
-
-
 class StageRun:
     """Runs one stage of one task. All of its randomness comes from `key` and the step number."""
 
@@ -95,9 +85,7 @@ class StageRun:
         self._order_seed = np.asarray(jax.random.key_data(order_key))[0]
         self.steps_per_epoch = steps_per_epoch(len(task.images.labels), setup.batch_size)
         self.steps = stage.epochs * self.steps_per_epoch
-        split = stage.split
-        self._ranking_step = schedules.ranking_step(self.steps, split.fade) if split else None
-        leaves_at = stage.beside.leaves_at_percent if stage.beside else None
+        leaves_at = stage.companion.leaves_at_percent if stage.companion else None
         self.companion_steps = leaves_at and schedules.first_step_from(leaves_at, self.steps)
         self._images, exemplars = task.images, task.exemplars
         if stage.subset:
@@ -126,12 +114,9 @@ class StageRun:
             variables = with_branch(fresh_variables(network, self._start_key), 1, newest)
         if stage.from_scratch:
             variables = overlaid(fresh_variables(network, self._start_key), self._task.pretrained)
-        if stage.revival:
-            fresh, layout = fresh_variables(network, self._start_key), channel_layout(network)
-            variables = regions.cut(variables, layout, channel_regions)
-            variables = regions.revive(
-                variables, fresh, layout, channel_regions, **dataclasses.asdict(stage.revival)
-            )
+        variables = stage.policy.first_variables(
+            variables, channel_regions, network, self._start_key
+        )
         main = _with_zero_momentum(
             variables, lambda: stage_optimiser(setup, stage, self.inputs, step, channel_regions)
         )
@@ -139,16 +124,11 @@ class StageRun:
         if stage.teacher:
             own_teacher = stage.teacher.variables(before)
         average = variables if setup.averaged_share else None
-        costs: Tree = None
-        # A stage of a few steps ranks before it has seen a gradient, and so by γ.
-        if stage.split and stage.split.by_use and self._ranking_step:
-            costs = {
-                space: np.zeros(old.shape, np.float32) for space, old in channel_regions.items()
-            }
+        scores = stage.policy.first_scores(channel_regions, self.steps)
         if stage.own_head:  # the whole network's would change the step's shapes
             channel_regions = {}
-        state = TrainState(step, main, None, channel_regions, own_teacher, average, costs)
-        return state._replace(auxiliary=self._first_companion(state, before), resting=resting)
+        state = TrainState(step, main, None, channel_regions, own_teacher, average, scores)
+        return state._replace(companion=self._first_companion(state, before), resting=resting)
 
     def learned(self, state: TrainState) -> Tree:
         """Returns the whole network's variables, from the finished stage's state on the host."""
@@ -156,28 +136,29 @@ class StageRun:
             return state.learned
         return with_branch(state.resting, self._newest_branch, state.learned)
 
-    def _first_companion(self, state: TrainState, before: Outcome) -> Branch | None:
+    def _first_companion(self, state: TrainState, before: Outcome) -> Learner | None:
         setup, stage, inputs = self._setup, self.stage, self.inputs
-        if not (companion := stage.beside):
+        if not (companion := stage.companion):
             return None
         variables = ForwardPass(setup, stage, state, inputs).fresh_companion(self._start_key)
         variables = {"params": {}, **variables}  # it may have none
         if companion.start:
             variables = companion.start(before, variables)
         if not companion.learns:
-            return Branch(variables, ())
+            return Learner(variables, ())
         return _with_zero_momentum(variables, lambda: unmasked_optimiser(setup, inputs, state.step))
 
     def trimmed(self, state: TrainState, steps_done: int) -> TrainState:
         """Returns `state`, without the companion if that has left."""
         if self.companion_steps and steps_done >= self.companion_steps:
-            return state._replace(auxiliary=None)
+            return state._replace(companion=None)
         return state
 
     def run(self, state: TrainState) -> Iterator[Dispatch]:
         """Runs the rest of the stage from a `state` on the host, and yields each dispatch."""
-        setup, ranking_step = self._setup, self._ranking_step
-        spans = self._spans(int(state.step), ranking_step)
+        setup, policy = self._setup, self.stage.policy
+        division_step = policy.division_step(self.steps)
+        spans = self._spans(int(state.step), division_step)
         dispatch = _compiled_steps(setup, self.stage.as_compiled)
         state, inputs = parallel.replicate((state._replace(resting=None), self.inputs))
         feed = self._images.batches(
@@ -188,8 +169,9 @@ class StageRun:
             self._alternating_exemplars,
         )
         for steps, batches in zip(spans, feed, strict=True):
-            if steps.start == ranking_step:
-                state = self._ranked(state)
+            if steps.start == division_step:
+                divided = policy.divided(state, setup.architecture, self._task.number)
+                state = state._replace(regions=divided)
             state, losses = dispatch(
                 state, batches, inputs, parallel.replicate(np.int32(steps.stop))
             )
@@ -198,9 +180,9 @@ class StageRun:
                 state.step.block_until_ready()
             yield Dispatch(steps, state, losses)
 
-    def _spans(self, first: int, ranking_step: int | None) -> list[range]:
-        """Returns each dispatch's steps. None crosses the ranking or the companion's leaving."""
-        stops = (ranking_step, self.companion_steps, self.steps)
+    def _spans(self, first: int, division_step: int | None) -> list[range]:
+        """Returns each dispatch's steps. None crosses the division or the companion's leaving."""
+        stops = (division_step, self.companion_steps, self.steps)
         ends = {step for step in stops if step and step > first}
         length = self._setup.steps_per_dispatch
         return [
@@ -209,20 +191,10 @@ class StageRun:
             for start in range(beginning, end, length)
         ]
 
-    def _ranked(self, state: TrainState) -> TrainState:
-        split = self.stage.split
-        assert split is not None
-        old_ratio = regions.growing_old_ratio(
-            self._task.number, split.first_old_ratio, split.last_old_ratio, split.ratio_tasks
-        )
-        rank = _compiled_ranking(self._setup.architecture)
-        params, ratio = state.main.variables["params"], parallel.replicate(np.float32(old_ratio))
-        return state._replace(regions=rank(params, state.fading_costs, ratio))
-
 
 def _with_zero_momentum(
     variables: Tree, optimiser: Callable[[], optax.GradientTransformation]
-) -> Branch:
-    """Returns a branch whose optimiser state is all zeros, without compiling anything."""
+) -> Learner:
+    """Returns a learner whose optimiser state is all zeros, without compiling anything."""
     shapes = jax.eval_shape(lambda: optimiser().init(variables["params"]))
-    return Branch(variables, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))
+    return Learner(variables, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))

@@ -1,8 +1,7 @@
 """Muon (Jordan et al., 2024): each kernel steps along its momentum's nearest orthogonal matrix.
 
-`optax.contrib.muon` will not do here. It gives every other array AdamW, where our recipes keep SGD,
-and it has a bias-corrected momentum of its own, where saved runs hold that of `optax.trace`. It
-also iterates on the whole kernel, which takes more multiplications than its Gram matrix does.
+`optax.contrib.muon` will not do here. It gives every other array AdamW, where our recipes keep SGD.
+It also iterates on the whole kernel, which takes more multiplications than its Gram matrix does.
 """
 
 import jax

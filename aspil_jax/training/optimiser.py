@@ -11,7 +11,7 @@ from aspil_jax.incremental.regions import Regions
 from aspil_jax.models.network import parameter_layout
 from aspil_jax.models.variables import is_in_head, leaves_where
 from aspil_jax.training import schedules
-from aspil_jax.training.channel_transforms import add_l1_gradient, fade_channels, freeze_channels
+from aspil_jax.training.channel_transforms import freeze_channels
 from aspil_jax.training.muon import is_kernel, muon_direction
 from aspil_jax.training.stage import Scope, Stage
 from aspil_jax.training.state import Setup, StageInputs
@@ -66,23 +66,13 @@ def unmasked_optimiser(
 def stage_optimiser(
     setup: Setup, stage: Stage, inputs: StageInputs, step: jax.Array, regions: Regions
 ) -> optax.GradientTransformation:
-    """Returns the main branch's optimiser at `step`.
-
-    A rolling snapshot names the momentum by its place in the chain, so that place must not move.
-    """
+    """Returns the network's optimiser at `step`."""
     layout = parameter_layout(setup.architecture)
     in_head, frozen = leaves_where(is_in_head, layout), stage.frozen_parameters(setup.architecture)
     chain = [unmasked_optimiser(setup, inputs, step)]
-    if (stage.trains and stage.trains_backbone) or stage.scope is Scope.NEWEST_BRANCH:
+    if any(jax.tree.leaves(frozen)):
         chain = [optax.selective_transform(*chain, freeze_mask=frozen)]
-    if stage.split:
-        gammas = jax.tree.map(lambda declared: declared.is_ranked_gamma, layout)
-        chain.insert(0, optax.masked(add_l1_gradient(stage.split.l1_weight), gammas))
-    if stage.split and stage.split.fade:
-        ranked = step >= schedules.ranking_step(inputs.steps, fade=True)
-        kept = {space: old | ~ranked for space, old in regions.items()}
-        steps_left = schedules.fade_steps_left(step, inputs.steps)
-        chain.append(fade_channels(region_masks.fading_masks(layout, kept), steps_left))
+    chain = stage.policy.around(chain, layout, regions, step, inputs.steps)
     if stage.scope is Scope.FREE_REGION:
         free = region_masks.free_masks(layout, regions)
         freeze = freeze_channels(jax.tree.map(jnp.logical_or, free, in_head))
@@ -93,6 +83,4 @@ def stage_optimiser(
         is_new = jnp.arange(setup.architecture.capacity) >= inputs.classes.old
         trainable = jax.tree.map(lambda declared: is_new if declared.by_class else True, layout)
         chain.append(freeze_channels(trainable))
-    if not stage.trains_backbone:
-        return optax.selective_transform(optax.chain(*chain), freeze_mask=frozen)
     return optax.chain(*chain)

@@ -9,6 +9,8 @@ from typing import NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 
+from aspil_jax.models.channels import Tree
+
 Steps = TypeVar("Steps", int, jax.Array)
 
 _RATE_DROPS_AT = (48, 62, 80)
@@ -60,6 +62,11 @@ def averaged_steps(step: jax.Array, steps: jax.Array, share: float) -> jax.Array
     That is 1 until the last `share` of the stage begins.
     """
     return jnp.maximum(step + 1 - steps + jnp.round(share * steps), 1)
+
+
+def running_mean(means: Tree, latest: Tree, count: jax.Array) -> Tree:
+    """Updates a mean of `count` values, in a form that keeps a frozen or faded value exact."""
+    return jax.tree.map(lambda mean, new: new + (mean - new) * (1 - 1 / count), means, latest)
 
 
 def recent_steps(step: jax.Array) -> jax.Array:

@@ -17,8 +17,8 @@ from aspil_jax.models.growth import in_earlier_branches
 from aspil_jax.models.network import Architecture, parameter_layout
 from aspil_jax.models.variables import Path, is_in_head, leaves_where
 from aspil_jax.training.companion import Companion, Teacher
-from aspil_jax.training.fused_branch import fused_branch
 from aspil_jax.training.outcome import Outcome
+from aspil_jax.training.region_policy import RegionPolicy
 from aspil_jax.training.terms import Classes, Term
 
 
@@ -34,27 +34,6 @@ class Scope(enum.Enum):
 
 
 @dataclasses.dataclass(frozen=True)
-class Split:
-    """Ranks the channels into an old and a free region, with L1 on γ to pull them apart."""
-
-    l1_weight: float  # δ
-    fade: bool  # silence the free channels during the stage; else only rank, at its last step
-    first_old_ratio: float
-    last_old_ratio: float
-    ratio_tasks: int  # tasks over which the ratio moves from first to last (equation 16)
-    by_use: bool = False  # ranks by what fading a channel would cost the loss, not by its |γ|
-
-
-@dataclasses.dataclass(frozen=True)
-class Revival:
-    """Cuts the free channels out of the old region, and starts them afresh."""
-
-    gamma: float
-    relative: bool  # `gamma` is a share of the layer's median old |γ|
-    floor: float = 0.0  # with `relative`: the least new γ, and the least |γ| in the median
-
-
-@dataclasses.dataclass(frozen=True)
 class Stage:
     """One phase of a task's training, with its own loss terms, epochs and rate schedule."""
 
@@ -64,10 +43,7 @@ class Stage:
     terms: tuple[Term, ...]
     scope: Scope = Scope.ALL
     from_scratch: bool = False  # starts from a fresh network
-    revival: Revival | None = None
-    split: Split | None = None
-    auxiliary: bool = False  # has GBF's auxiliary branch as its companion
-    fusion: str = "linear"  # that branch's entry in `schedules.FUSIONS`
+    policy: RegionPolicy = dataclasses.field(default_factory=RegionPolicy)
     own_teacher: bool = False  # the teacher is the network at this stage's start, not the task's
     # Takes the training set's labels and its count of exemplars; returns True for images to use.
     subset: Callable[[np.ndarray, int], np.ndarray] | None = None
@@ -95,10 +71,6 @@ class Stage:
             raise InputError(f"The stage {self.name!r} needs a loss term.")
         if self.steer and not self.half_exemplars:
             raise InputError("A stage that steers needs half_exemplars=True.")
-        if self.auxiliary and self.companion:
-            raise InputError(
-                "A stage has one companion, so auxiliary=True leaves room for no other."
-            )
         if self.own_teacher and self.teacher:
             raise InputError(
                 "A stage has one teacher, so own_teacher=True leaves room for no other."
@@ -145,17 +117,12 @@ class Stage:
         return self.scope not in (Scope.HEAD, Scope.COMPANION)
 
     @property
-    def beside(self) -> Companion | None:
-        """The stage's companion, whichever field asks for it."""
-        return fused_branch(self.fusion) if self.auxiliary else self.companion
-
-    @property
     def all_terms(self) -> tuple[Term, ...]:
-        return (*self.terms, *(self.beside.terms if self.beside else ()))
+        return (*self.terms, *(self.companion.terms if self.companion else ()))
 
     @property
     def isolates(self) -> bool:
-        return bool(self.split or self.revival) or self.scope is Scope.FREE_REGION
+        return self.policy != RegionPolicy() or self.scope is Scope.FREE_REGION
 
     @property
     def reads_teacher(self) -> bool:

@@ -49,26 +49,26 @@ class StageInputs(NamedTuple):
     exemplar_values: Tree = None  # a row for each of them, and then padding
 
 
-class Branch(NamedTuple):
+class Learner(NamedTuple):
     """One network under training: the main one, or its companion."""
 
     variables: Tree  # {"params", "batch_stats"}
     optimiser_state: optax.OptState
 
-    def with_params(self, params: Tree) -> "Branch":
+    def with_params(self, params: Tree) -> "Learner":
         return self._replace(variables={**self.variables, "params": params})
 
 
 class TrainState(NamedTuple):
-    """Everything that changes during a stage. Its field names are keys in rolling snapshots."""
+    """Everything that changes during a stage."""
 
     step: jax.Array  # steps done in this stage
-    main: Branch
-    auxiliary: Branch | None  # the companion, for as long as it stays
+    main: Learner
+    companion: Learner | None  # for as long as it stays
     regions: Regions
     own_teacher: Tree = None  # a teacher that the stage made, kept so that it can resume
-    average: Tree = None  # of the main branch's variables, if the run averages them
-    fading_costs: ChannelScores | None = None  # their recent mean, if the stage ranks by use
+    average: Tree = None  # of the network's variables, if the run averages them
+    channel_scores: ChannelScores | None = None  # if the stage's policy keeps any
     # The whole network, while one of its branches trains alone. It stays on the host.
     resting: Tree = None
 
@@ -78,6 +78,6 @@ class TrainState(NamedTuple):
         return self.main.variables if self.average is None else self.average
 
     @property
-    def companion(self) -> Tree:
-        """The companion's variables, or None if there is none or it has left."""
-        return self.auxiliary and self.auxiliary.variables
+    def companion_variables(self) -> Tree:
+        """None if the stage has no companion, or if that has left."""
+        return self.companion and self.companion.variables

@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from aspil_jax.incremental import regions
 from aspil_jax.models.channels import Tree, has_stock_layers
 from aspil_jax.models.network import parameter_layout
 from aspil_jax.models.variables import Path, path_of
@@ -14,7 +13,7 @@ from aspil_jax.training.forward_pass import MIXUP_STREAM, ForwardPass, image_key
 from aspil_jax.training.mixup import Targets, mixed
 from aspil_jax.training.optimiser import stage_optimiser, unmasked_optimiser
 from aspil_jax.training.stage import Stage
-from aspil_jax.training.state import Branch, Losses, Setup, StageInputs, TrainState
+from aspil_jax.training.state import Learner, Losses, Setup, StageInputs, TrainState
 
 
 def train_steps(
@@ -69,26 +68,18 @@ def train_step(
     )
     optimiser = stage_optimiser(setup, stage, inputs, state.step, state.regions)
     main = _updated(state.main, optimiser, gradients[0], statistics[0])
-    companion = state.auxiliary
+    companion = state.companion
     if companion and gradients[1] is not None:
         optimiser = unmasked_optimiser(setup, inputs, state.step)
         companion = _updated(companion, optimiser, gradients[1], statistics[1])
     layout = parameter_layout(setup.architecture)
     if stage.constrain:
         main = main.with_params(stage.constrain(main.variables["params"], layout, inputs.classes))
-    if state.fading_costs is not None:
-        costs = regions.fading_costs(state.main.variables["params"], gradients[0], layout)
-        count = schedules.recent_steps(state.step)
-        state = state._replace(fading_costs=_running_mean(state.fading_costs, costs, count))
+    state = state._replace(channel_scores=stage.policy.next_scores(state, gradients[0], layout))
     if state.average is not None:
         count = schedules.averaged_steps(state.step, inputs.steps, setup.averaged_share)
-        state = state._replace(average=_running_mean(state.average, main.variables, count))
-    return state._replace(step=state.step + 1, main=main, auxiliary=companion), values
-
-
-def _running_mean(means: Tree, latest: Tree, count: jax.Array) -> Tree:
-    """Updates a mean of `count` values, in a form that keeps a frozen or faded value exact."""
-    return jax.tree.map(lambda mean, new: new + (mean - new) * (1 - 1 / count), means, latest)
+        state = state._replace(average=schedules.running_mean(state.average, main.variables, count))
+    return state._replace(step=state.step + 1, main=main, companion=companion), values
 
 
 def _gradients(
@@ -99,11 +90,11 @@ def _gradients(
     targets: Targets,
     inputs: StageInputs,
 ) -> tuple[Tree, Tree, Losses]:
-    """Returns both branches' gradients, their new BatchNorm statistics, and the losses to log."""
+    """Returns both learners' gradients, their new BatchNorm statistics, and the losses to log."""
 
     def of(state: TrainState, part: slice) -> tuple[Tree, Tree, Losses]:
-        learner = state.auxiliary if stage.beside and stage.beside.learns else None
-        params = tuple(branch and branch.variables["params"] for branch in (state.main, learner))
+        companion = state.companion if stage.companion and stage.companion.learns else None
+        params = tuple(one and one.variables["params"] for one in (state.main, companion))
         gradients, (statistics, values) = jax.grad(_loss, has_aux=True)(
             params, setup, stage, state, images[part], targets.map(lambda each: each[part]), inputs
         )
@@ -138,7 +129,7 @@ def _loss(
     targets: Targets,
     inputs: StageInputs,
 ) -> tuple[jax.Array, tuple[tuple[Tree, Tree], Losses]]:
-    """Returns the global batch's loss, with both branches' new statistics and the losses to log."""
+    """Returns the global batch's loss, with both learners' new statistics and the losses to log."""
     main_params, companion_params = params
     main_params = jax.tree.map(
         lambda value, is_frozen: jax.lax.stop_gradient(value) if is_frozen else value,
@@ -146,15 +137,15 @@ def _loss(
         stage.frozen_parameters(setup.architecture),
     )
     state = state._replace(main=state.main.with_params(main_params))
-    if state.auxiliary and companion_params is not None:
-        state = state._replace(auxiliary=state.auxiliary.with_params(companion_params))
+    if state.companion and companion_params is not None:
+        state = state._replace(companion=state.companion.with_params(companion_params))
     run = ForwardPass(setup, stage, state, inputs)
     forward, statistics = run(images, targets.labels)
     forwards = targets._replace(labels=forward)
     if targets.partners is not None:
         forwards = forwards._replace(partners=run.labelled(forward, targets.partners))
 
-    terms = stage.all_terms if state.auxiliary else stage.terms
+    terms = stage.all_terms if state.companion else stage.terms
     each = [forwards.mean(term) for term in terms]
     weighted = [t.weight_for(inputs.classes) * value for t, value in zip(terms, each, strict=True)]
     total = jnp.stack(weighted[: len(stage.terms)]).sum()
@@ -166,8 +157,8 @@ def _loss(
 
 
 def _updated(
-    branch: Branch, optimiser: optax.GradientTransformation, gradients: Tree, statistics: Tree
-) -> Branch:
-    params = branch.variables["params"]
-    updates, optimiser_state = optimiser.update(gradients, branch.optimiser_state, params)
-    return Branch({**statistics, "params": optax.apply_updates(params, updates)}, optimiser_state)
+    learner: Learner, optimiser: optax.GradientTransformation, gradients: Tree, statistics: Tree
+) -> Learner:
+    params = learner.variables["params"]
+    updates, optimiser_state = optimiser.update(gradients, learner.optimiser_state, params)
+    return Learner({**statistics, "params": optax.apply_updates(params, updates)}, optimiser_state)

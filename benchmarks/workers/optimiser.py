@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import optax
 
-from aspil_jax.experiment.plan import make_plan
+from aspil_jax.learners.plan import make_plan
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import fresh_variables

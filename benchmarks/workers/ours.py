@@ -8,7 +8,7 @@ from unittest import mock
 import jax
 
 import aspil_jax
-from aspil_jax.experiment.plan import make_plan
+from aspil_jax.learners.plan import make_plan
 from aspil_jax.system import heap, runtime
 from aspil_jax.training.loop import Dispatch, StageRun
 from aspil_jax.training.state import TrainState
@@ -18,7 +18,7 @@ from benchmarks.workers.prepare import config_of
 from benchmarks.workers.request import Figures, Request, Rows
 from benchmarks.workers.timing import time_steps
 
-runtime.tune_process()  # as `aspil_jax.train` does first
+runtime.tune_process()  # as the commands do first
 
 
 def step(request: Request) -> Rows:
@@ -38,7 +38,7 @@ def _time_stage(run: StageRun, state: TrainState, cold: bool) -> Figures:
         nonlocal latest
         while True:  # a short stage starts over
             for done in run.run(state):
-                if (done.state.auxiliary is None) != (state.auxiliary is None):
+                if (done.state.companion is None) != (state.companion is None):
                     break
                 latest = done.losses
                 yield len(done.steps)
@@ -64,7 +64,7 @@ def run(request: Request) -> Rows:
         since, earlier = time.perf_counter(), None
         for done in untimed(self, state):
             jax.block_until_ready(earlier)  # leaves a GPU one dispatch to work on
-            kind = self.stage, state.auxiliary is None
+            kind = self.stage, state.companion is None
             figures["in_steps_seconds"] += (time.perf_counter() - since) * (kind in traced)
             figures["steps"] += len(done.steps)
             traced.add(kind)

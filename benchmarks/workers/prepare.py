@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 
 import aspil_jax
 from aspil_jax.config.values import resolve, with_overrides
-from aspil_jax.experiment.plan import make_plan
+from aspil_jax.learners.plan import make_plan
 from aspil_jax.models.backbones import BACKBONES
 from aspil_jax.models.backbones.base import STEMS, Masking
 from aspil_jax.models.backbones.resnet import ResNet

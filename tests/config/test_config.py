@@ -11,14 +11,13 @@ import aspil_jax
 from aspil_jax import extend, recipes
 from aspil_jax.config.fields import FIELDS
 from aspil_jax.config.values import (
-    affecting_results,
+    differences,
     flatten,
     resolve,
     resolve_stored,
     with_overrides,
 )
 from aspil_jax.methods import METHODS, declare_method
-from aspil_jax.storage.workdir import Workdir
 
 BUNDLED = sorted((ROOT / "configs").rglob("*.py"))
 
@@ -73,16 +72,60 @@ def test_a_copy_of_a_bundled_config_loads_alone(file, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "folder", ["", "configs/", f"{ROOT}/configs/"], ids=["bare", "near", "far"]
 )
-def test_an_sgd_config_keeps_its_name_and_path(folder, tmp_path, monkeypatch):
+def test_a_bundled_config_loads_by_name_or_path(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert aspil_jax.load_config(f"{folder}folder_sgd.py").train.recipe == "folder_sgd"
+    assert aspil_jax.load_config(f"{folder}cifar100_cpu_sgd.py").train.optimiser == "sgd"
 
 
 @pytest.mark.parametrize("load", [aspil_jax.load_config, recipes.bundled])
-def test_an_unknown_config_is_answered_with_all_but_the_sgd_ones(load):
-    with pytest.raises(aspil_jax.InputError, match=r"cifar100_small\.py") as refusal:
+def test_an_unknown_config_is_answered_with_the_bundled_ones(load):
+    with pytest.raises(aspil_jax.InputError, match=r"cifar100_small\.py"):
         load("missing.py")
-    assert "sgd" not in str(refusal.value)
+
+
+def test_the_defaults_are_the_recipe_that_the_results_were_measured_with():
+    measured = recipes.bundled("cifar100_small.py")
+    changed = differences(resolve({}), resolve(measured), "", "")
+    sizes = {"model.backbone", "model.width", "model.stem", "train.epochs", "train.weight_decay"}
+    assert changed.keys() == sizes
+
+
+def test_the_muon_recipe_undoes_the_sgd_one():
+    config = aspil_jax.default_config()
+    recipes.use_sgd_recipe(config)
+    assert config.train.optimiser == "sgd"
+    recipes.use_muon_recipe(config)
+    assert config == aspil_jax.default_config()
+
+
+@pytest.mark.parametrize("file", BUNDLED, ids=lambda file: file.stem)
+@pytest.mark.parametrize("method", ["wa", "bic", "split_and_bridge"])
+def test_no_config_lets_weight_decay_outweigh_a_shrinking_cross_entropy(file, method):
+    config = with_overrides(aspil_jax.load_config(file), {"method": method})
+    assert declare_method(config).later_tasks[-1].weight_decay == 2e-4
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        ({"model.encoder": "vit", "train.epochs": 999}, "train.epochs would have no effect"),
+        ({"model.encoder": "vit", "train.mixup": 1}, "train.mixup would have no effect"),
+        ({"model.encoder": "vit", "data.image_size": 448}, "reads images at its own size"),
+        ({"model.encoder": "vit", "model.backbone": "vgg16"}, "takes the backbone's place"),
+        ({"wa.rate": 1}, "aspil does not read wa.rate"),
+        ({"method": "lwf", "memory.size": 9}, "lwf does not read memory.size"),
+    ],
+)
+def test_learn_refuses_a_setting_that_nothing_reads(overrides, cause, tmp_path):
+    with pytest.raises(aspil_jax.InputError, match=cause):
+        aspil_jax.learn(tmp_path / "model", tmp_path / "data", overrides=overrides)
+    assert not (tmp_path / "model").exists()
+
+
+def test_an_experiment_on_an_encoder_refuses_a_flag_that_nothing_reads(cli, tmp_path):
+    flags = ["--config=cifar100_pretrained.py", "--config.train.epochs=999"]
+    status, _, errors = cli(*flags, f"--workdir={tmp_path}")
+    assert (status, "ranpac finds its head in closed form" in errors) == (2, True)
 
 
 def test_set_rates_reaches_every_method():
@@ -94,37 +137,11 @@ def test_set_rates_reaches_every_method():
 @pytest.mark.parametrize("file", BUNDLED, ids=lambda file: file.stem)
 @mock.patch.dict(METHODS)
 @mock.patch.dict(FIELDS)
-def test_a_plugin_keeps_its_own_rate_in_all_but_five_configs(file):
+def test_a_plugin_keeps_its_own_rate_unless_the_config_sets_all_rates(file):
     extend.add_method("mine", lambda _: None, fields={"rate": 0.5})
-    is_shared = file.stem.removesuffix("_sgd") in ("folder", "quickstart")
+    is_shared = file.stem in ("folder", "quickstart")
     expected = 0.02 if file.stem == "folder_pretrained" else 0.03 if is_shared else 0.5
     assert aspil_jax.load_config(file).mine.rate == expected
-
-
-@mock.patch.dict(METHODS)
-@mock.patch.dict(FIELDS)
-@mock.patch.dict("aspil_jax.config.fields._METHOD_SECTIONS")
-def test_a_plugin_keeps_a_name_that_a_later_built_in_method_took():
-    assert resolve_stored({"ranpac": {"rate": 1.0}}) == resolve({})
-    extend.add_method("ranpac", lambda _: "mine", fields={"rate": 0.5})
-    assert declare_method(resolve({"method": "ranpac"})) == "mine"
-
-
-@mock.patch.dict(METHODS)
-@mock.patch.dict(FIELDS)
-@mock.patch.dict("aspil_jax.config.fields._METHOD_SECTIONS")
-def test_a_plugins_workdir_is_never_taken_for_that_of_a_built_in_namesake(tmp_path):
-    stored = {"method": "abd", "aspil": {}, "abd": {"beta": 2.0, "kd_weight": 0.0}}
-    folder, earlier = Workdir(tmp_path), aspil_jax.load_config("quickstart.py")
-    folder.write_json("config.json", stored)
-    with pytest.raises(aspil_jax.InputError, match="Give the --plugin"):
-        folder.require_own_method()
-
-    extend.add_method("abd", lambda _: None, fields={"beta": 1.0, "kd_weight": 1.0})
-    folder.require_own_method()
-    own = [item for item in affecting_results(folder.stored_config()).items() if "abd" in item[0]]
-    assert own == [("abd.beta", 2.0), ("abd.kd_weight", 0.0)]
-    assert "rate" not in resolve(earlier).abd
 
 
 def test_a_stored_config_may_hold_an_unloaded_plugins_fields_but_no_unknown_one_of_ours():

@@ -10,8 +10,8 @@ from tiny import tiny_config
 from aspil_jax.data.augment import autoaugment
 from aspil_jax.data.augment import image_operations as ours
 from aspil_jax.data.augment.pipelines import AUGMENTATIONS, WITHOUT_FLIPS, cutout
-from aspil_jax.experiment.announcement import announcement
-from aspil_jax.experiment.plan import make_plan
+from aspil_jax.learners.plan import make_plan
+from aspil_jax.photos.announcement import announcement
 
 GREY = (128, 128, 128)
 _random = np.random.default_rng(0)

@@ -8,19 +8,19 @@ import jax
 import numpy as np
 import pytest
 from flax import traverse_util
-from tiny import ROOT, second_task_stage, state_after, tiny_config
+from tiny import SGD_CONFIG, second_task_stage, state_after, tiny_config
 
 import aspil_jax
 from aspil_jax.data.tasks import load_curriculum
-from aspil_jax.experiment.plan import make_plan
 from aspil_jax.incremental import regions
 from aspil_jax.inference.embedder import Embedder
+from aspil_jax.learners.plan import make_plan
 from aspil_jax.models.gbf import AuxiliaryLevels
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import AuxiliaryBranch, Network
 from aspil_jax.models.slm import MASKS, SelfLearningMask
 from aspil_jax.models.variables import channel_layout
-from aspil_jax.report.idle_parts import idle_parts
+from aspil_jax.report.idle_parts import SIGNS, idle_parts
 from aspil_jax.storage.workdir import Workdir
 
 ACTING = {
@@ -131,26 +131,23 @@ def test_the_outputs_need_the_auxiliary_branch_while_it_is_fused(long_run):
             for offered in (AuxiliaryLevels([on * x for x in levels], 0.2) for on in (1, 0))
         ]
 
-    assert change(*outputs(state.main.variables, state.auxiliary.variables)) > 0.002
+    assert change(*outputs(state.main.variables, state.companion.variables)) > 0.002
 
 
 @pytest.mark.filterwarnings("default")
 @pytest.mark.slow
-def test_a_run_warns_of_each_idle_part_once_and_before_its_end(cli, tmp_path):
+def test_a_run_warns_of_each_idle_part_once_and_before_its_end(cli, tmp_path, monkeypatch):
+    for key in ("revived_kept", "closed_share", "fusion_share"):
+        monkeypatch.setitem(SIGNS, key, SIGNS[key]._replace(least=101))
     idle = {
         "model.backbone": "two_layers",
-        "model.slm_start": "saturated",
-        "model.gbf_start": "shut",
-        "aspil.ranking": "gamma",
-        "aspil.revived_gamma": 0.1,
-        "aspil.rate": 0.003,
         "aspil.fusion": "none",
         "aspil.head_epochs": 0,
         "data.task_sizes": "2,2,2",
         "train.epochs": 2,
     }
     flags = [f"--config.{name}={value}" for name, value in idle.items()]
-    status, _, errors = cli("--config=quickstart_sgd.py", f"--workdir={tmp_path / 'run'}", *flags)
+    status, _, errors = cli(f"--config={SGD_CONFIG}", f"--workdir={tmp_path / 'run'}", *flags)
     early = errors.partition("After task  3")[0]
     assert status == 0
     for part in ("Isolation", "SLM", "GBF"):
@@ -167,15 +164,7 @@ def test_each_sign_is_reported_just_under_its_bound(key):
     assert idle_parts({**ACTING, key: [None, lower]}).keys() == {key}
 
 
-@pytest.mark.parametrize("file", sorted((ROOT / "configs").rglob("*.py")), ids=lambda f: f.name)
-def test_every_bundled_config_starts_the_parts_where_they_can_learn(file):
-    config = aspil_jax.load_config(file)
-    assert (config.model.slm_start, config.model.gbf_start) == ("responsive", "open")
-    assert config.aspil.revived_gamma_relative
-    assert config.aspil.revived_gamma_floor > 0
-
-
-@pytest.mark.parametrize(("method", "own"), [("aspil", -1), ("icarl", 0)])
+@pytest.mark.parametrize(("method", "own"), [("aspil", None), ("icarl", 0)])
 def test_the_shared_momentum_holds_where_aspils_own_does_not(method, own):
     config = tiny_config(method=method, aspil__momentum=own, train__momentum=0.8)
     assert make_plan(config).setup.momentum == 0.8

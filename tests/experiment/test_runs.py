@@ -13,7 +13,7 @@ from tiny import FLAGS, MUON_FLAGS, MUON_RUN, python, random_images, tiny_config
 
 import aspil_jax
 from aspil_jax.data.tasks import load_curriculum
-from aspil_jax.experiment import run as experiment
+from aspil_jax.learners import network as learner
 from aspil_jax.storage.checkpoints import Checkpoints
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import loop, parallel
@@ -145,7 +145,7 @@ def test_nothing_compiles_again_for_a_later_task(trained, tmp_path, monkeypatch)
     chex.clear_trace_counter()
     monkeypatch.setattr(loop, "train_steps", chex.assert_max_traces(loop.train_steps, n=4))
     monkeypatch.setattr(loop, "_compiled_steps", functools.cache(loop._compiled_steps.__wrapped__))
-    compiled, learn_task = [], experiment.learn_task
+    compiled, learn_task = [], learner.learn_task
 
     def listen(event, duration, **details):
         if event.endswith("backend_compile_duration"):
@@ -159,7 +159,7 @@ def test_nothing_compiles_again_for_a_later_task(trained, tmp_path, monkeypatch)
         finally:
             jax.monitoring.unregister_event_duration_listener(listen)
 
-    monkeypatch.setattr(experiment, "learn_task", learn_and_listen)
+    monkeypatch.setattr(learner, "learn_task", learn_and_listen)
     aspil_jax.train(tiny_config(), workdir)
     second, third = compiled
     assert len(second) >= 4
@@ -171,7 +171,10 @@ def test_a_streamed_run_equals_one_with_its_images_on_the_device(trained, tmp_pa
     assert_same_run(tmp_path, trained("replay")[0])
 
 
-def test_the_cache_spares_a_later_process_with_another_workdir_and_epoch_count(muon_run, tmp_path):
+def test_the_cache_spares_a_later_process_with_another_workdir_and_epoch_count(
+    muon_run, tmp_path, monkeypatch
+):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")  # the command must find it by itself
     flags = [*MUON_FLAGS, f"--workdir={tmp_path}", "--config.train.epochs=4", "--config.seed=1"]
     with python(
         "-m", "aspil_jax.main", *flags, JAX_DEBUG_LOG_MODULES="jax._src.compiler"
@@ -301,10 +304,10 @@ def test_a_newer_or_damaged_snapshot_is_named_and_the_others_still_open(trained,
     workdir = copy_up_to_task(trained("finetune")[0], tmp_path / "run", 3)
     record = workdir / "checkpoints/tasks/3/record/metadata"
     content = json.loads(record.read_text())
-    assert content["format_version"] == 2
-    record.write_text(json.dumps({**content, "format_version": 3}))
+    assert content["format_version"] == 3
+    record.write_text(json.dumps({**content, "format_version": 4}))
     shutil.rmtree(workdir / "checkpoints/tasks/2/arrays")
-    with pytest.raises(aspil_jax.InputError, match="has format 3"):
+    with pytest.raises(aspil_jax.InputError, match="has format 4"):
         aspil_jax.load(workdir)
     with pytest.raises(aspil_jax.InputError, match=r"Cannot read the snapshot .*tasks/2 "):
         aspil_jax.load(workdir, task=2)

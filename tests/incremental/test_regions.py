@@ -44,24 +44,23 @@ def test_equation_16():
     assert ratios == pytest.approx([0.4, 0.8 - 0.2 * 3**0.5, 0.6, 0.8, 0.8])
 
 
-@pytest.mark.parametrize(("relative", "revived"), [(True, 1.0), (False, 0.5)])
-def test_revival_renews_only_the_free_channels(relative, revived):
+def test_revival_renews_only_the_free_channels():
     layout = {"g": Declaration((4,), "s", is_gamma=True), "k": Declaration((1, 4), "s")}
     variables = {"g": np.array([1.0, -2, 9, 0]), "k": np.ones((1, 4))}
     fresh = {"g": np.ones(4), "k": np.full((1, 4), 7.0)}
     masks = {"s": np.array([True, True, True, False])}
-    result = regions.revive(variables, fresh, layout, masks, 0.5, relative)
-    assert result["g"].tolist() == [1, -2, 9, revived]
+    result = regions.revive(variables, fresh, layout, masks)
+    assert result["g"].tolist() == [1, -2, 9, 2]
     assert result["k"].tolist() == [[1, 1, 1, 7]]
 
 
 @pytest.mark.parametrize(
-    ("old", "revived"), [([1e-5, 1e-5, -0.6], 0.3), ([1e-5, 0, 1e-5], 0.1), ([0.1, 0.1, 9], 0.1)]
+    ("old", "revived"), [([1e-5, 1e-5, -0.6], 0.6), ([1e-5, 0, 1e-5], 0.1), ([0.1, 0.1, 9], 0.1)]
 )
 def test_dead_old_channels_do_not_drag_the_revived_ones_down(old, revived):
     layout, masks = {"g": Declaration((4,), "s", is_gamma=True)}, {"s": np.arange(4) < 3}
     variables = {"g": np.array([*old, 0])}
-    result = regions.revive(variables, {"g": np.ones(4)}, layout, masks, 0.5, True, floor=0.1)
+    result = regions.revive(variables, {"g": np.ones(4)}, layout, masks)
     assert result["g"].tolist() == pytest.approx([*old, revived])
 
 

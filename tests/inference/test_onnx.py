@@ -43,7 +43,7 @@ def assert_translates(function, side):
     ],
 )
 def test_each_family_of_backbones_with_slm_and_gbf(backbone, stem, side, head):
-    parts = {"slm": True, "gbf": True, "slm_start": "responsive", "gbf_start": "open"}
+    parts = {"slm": True, "gbf": True}
     network = Network(Architecture(backbone, 8, stem, head, 3, image_size=(side, side), **parts))
     random = np.random.default_rng(0)
     variables = jax.tree.map(

@@ -7,8 +7,8 @@ import pytest
 from baselines import config_of, forward, logs, loss_of
 
 import aspil_jax
-from aspil_jax.experiment.plan import make_plan
 from aspil_jax.inference.embedder import Embedder
+from aspil_jax.learners.plan import make_plan
 from aspil_jax.methods import abd, declare_method, dreaming
 from aspil_jax.models.layers import NormStatistics
 from benchmarks.dreams import dreams_of

@@ -13,8 +13,8 @@ from baselines import assert_resumes_exactly, config_of, forward, logs, loss_of
 from tiny import losses_at, outcome_of, random_images, state_after, tiny_config
 
 import aspil_jax
-from aspil_jax.experiment.plan import make_plan
 from aspil_jax.inference.embedder import Embedder
+from aspil_jax.learners.plan import make_plan
 from aspil_jax.methods import agem, bic, declare_method, e2e, ewc, lucir, scr, split_and_bridge, wa
 from aspil_jax.models.channels import Declaration
 from aspil_jax.training import loop

@@ -4,8 +4,8 @@ import pytest
 from baselines import branch_features, config_of, forward, logs
 
 import aspil_jax
-from aspil_jax.experiment.plan import make_plan
-from aspil_jax.experiment.task import _before_training
+from aspil_jax.learners.plan import make_plan
+from aspil_jax.learners.task_start import before_training
 from aspil_jax.methods.der import NewClassOrOld
 from aspil_jax.models.branches import branch
 from aspil_jax.models.network import parameter_layout
@@ -43,7 +43,7 @@ def test_ders_earlier_branches_give_the_same_features_bit_for_bit(ran):
 
 def test_a_new_branch_starts_as_the_newest_and_the_head_keeps_its_old_block(ran):
     previous = ran("der")[0].snapshot(2)
-    before = _before_training(make_plan(config_of("der")), 3, previous)
+    before = before_training(make_plan(config_of("der")), 3, previous)
     assert are_equal(branch(before.variables, 3), branch(previous.variables, 2))
     old, new = (v["params"]["head"]["kernel"] for v in (previous.variables, before.variables))
     assert new.shape == (192, 7)

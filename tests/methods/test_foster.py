@@ -8,11 +8,10 @@ import pytest
 from baselines import config_of, forward, logs, loss_of
 from tiny import tiny_config
 
+import aspil_jax
 from aspil_jax.methods import declare_method, foster
 from aspil_jax.models.network import Output
 from aspil_jax.training.outcome import Outcome
-
-PUBLISHED = {"foster__largest_beta": 0.99}
 
 
 def test_a_class_weighs_the_inverse_of_its_effective_number():
@@ -28,6 +27,25 @@ def test_beta_follows_the_sources_list_for_2000_exemplars():
     assert betas == pytest.approx(np.linspace(0.98, 0.94, 9))
 
 
+@pytest.mark.parametrize("exemplars", [1, 5, 12])
+def test_few_exemplars_weigh_no_more_than_the_sources_twenty(exemplars):
+    def ratio(count):
+        classes = forward(old=1, seen=2, counts=[count, 1e6]).classes
+        old, new = foster.class_weights(classes, foster.boosting_beta(classes))
+        return float(old / new)
+
+    assert ratio(exemplars) == pytest.approx(ratio(20), rel=1e-4)
+
+
+@pytest.mark.slow
+def test_it_learns_its_newest_classes_and_keeps_its_old_ones_under_the_quickstart(tmp_path):
+    config = aspil_jax.load_config("quickstart.py")
+    config.method = "foster"
+    results = aspil_jax.train(config, tmp_path)
+    assert min(row[-1] for row in results["accuracy_matrix"]) > 70
+    assert results["old_accuracy"][-1] > 80
+
+
 def test_the_stages_share_the_epochs_unless_each_is_given_its_own():
     def lengths(**fields):
         stages = declare_method(tiny_config(method="foster", **fields)).later_tasks
@@ -38,25 +56,23 @@ def test_the_stages_share_the_epochs_unless_each_is_given_its_own():
 
 
 def test_boosting_sums_the_joint_heads_two_losses_and_the_copys_own():
-    counts = [1, 1, 1e6]  # β is 0.94, so the weights are 1, 1 and 0.06 over their mean
-    weights = np.array([1, 1, 0.06]) / (2.06 / 3)
+    counts = [20, 20, 1e6]  # β is 0.94
+    weights = np.array([1, 1, 1 - 0.94**20])
+    weights /= weights.mean()
     joint = logs([4, 1, 3]) * weights
     given = forward(
         logs([1, 1, 2]), [2], seen=3, counts=counts, companion=joint, teacher_logits=logs([1, 9, 7])
     )
     old = np.array([2 ** weights[0], 1])
     distillation = -np.log(old / old.sum()) @ [1 / 4, 3 / 4]
-    assert loss_of("foster", given, **PUBLISHED) == pytest.approx(
-        log(8 / 3) + log(2) + distillation, rel=1e-5
-    )
+    assert loss_of("foster", given) == pytest.approx(log(8 / 3) + log(2) + distillation, rel=1e-5)
 
 
 def test_compression_tilts_the_pairs_targets_towards_small_classes():
-    given = forward(logs([1, 9, 5]), [0], 1, 2, counts=[1, 1e6, 0], teacher_logits=logs([1, 4, 7]))
-    targets = np.array([1, 2 * 0.03]) / 1.06
-    assert loss_of("foster", given, 1, **PUBLISHED) == pytest.approx(
-        targets @ [log(4), log(4 / 3)], rel=1e-5
-    )
+    given = forward(logs([1, 9, 5]), [0], 1, 2, counts=[20, 1e6, 0], teacher_logits=logs([1, 4, 7]))
+    targets = np.array([1, 2 * (1 - 0.97**20)])
+    targets /= targets.sum()
+    assert loss_of("foster", given, 1) == pytest.approx(targets @ [log(4), log(4 / 3)], rel=1e-5)
 
 
 def test_the_pair_starts_as_the_old_head_and_teaches_a_student_that_starts_as_the_old_network():

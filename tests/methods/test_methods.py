@@ -1,3 +1,6 @@
+import dataclasses
+
+import jax
 import numpy as np
 import pytest
 from tiny import tiny_config
@@ -5,9 +8,11 @@ from tiny import tiny_config
 import aspil_jax
 from aspil_jax.config.fields import needs_encoder
 from aspil_jax.config.values import with_overrides
-from aspil_jax.experiment.plan import make_plan
 from aspil_jax.inference.embedder import Embedder
+from aspil_jax.learners.plan import make_plan
 from aspil_jax.methods import METHODS, declare_method
+from aspil_jax.models.network import parameter_layout
+from aspil_jax.models.variables import parameters_without_head
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training.stage import Scope
 
@@ -19,7 +24,7 @@ def declared(file, **overrides):
 def test_cifar100_declares_the_papers_stages():
     method = declared("cifar100.py")
     stages = [
-        (s.name, s.epochs, s.rate, s.scope, {t.name: t.weight for t in s.terms}, s.auxiliary)
+        (s.name, s.epochs, s.rate, s.scope, {t.name: t.weight for t in s.terms}, bool(s.companion))
         for s in method.first_task + method.later_tasks
     ]
     plain, combined = (
@@ -33,7 +38,7 @@ def test_cifar100_declares_the_papers_stages():
         ("integrate", 100, 2, Scope.ALL, combined, True),
         ("fine-tune", 100, 2, Scope.HEAD, combined, False),
     ]
-    l1 = [s.split and s.split.l1_weight for s in method.first_task + method.later_tasks]
+    l1 = [getattr(s.policy, "l1_weight", None) for s in method.first_task + method.later_tasks]
     assert l1 == [None, 1e-4, None, 1e-4, None]
 
 
@@ -60,7 +65,7 @@ def test_rounding_gives_aspil_no_more_or_fewer_epochs_than_a_baseline(epochs):
 def test_fusion_none_keeps_the_gates_and_trains_no_auxiliary_branch():
     method = declared("cifar100.py", **{"aspil.fusion": "none"})
     assert method.architecture.gbf
-    assert not any(stage.auxiliary for stage in method.later_tasks)
+    assert not any(stage.companion for stage in method.later_tasks)
 
 
 def test_epoch_scale_leaves_every_stage_at_least_one_epoch():
@@ -108,17 +113,27 @@ def test_icarl_runs_with_fewer_exemplars_than_classes(tmp_path, size):
 
 
 @pytest.mark.parametrize(
-    "name", ["cifar100_cpu.py", "cifar100_best.py", "folder.py", "quickstart.py"]
+    "name", ["cifar100_cpu.py", "cifar100_muon.py", "folder.py", "quickstart.py"]
 )
 def test_our_recipes_keep_all_four_parts_of_aspil(name):
     method = declared(name)
     isolate, integrate = method.later_tasks
     assert isolate.scope is Scope.FREE_REGION
-    assert (method.architecture.slm, method.architecture.gbf, integrate.auxiliary) == (True,) * 3
+    assert (method.architecture.slm, method.architecture.gbf, bool(integrate.companion)) == (
+        True,
+    ) * 3
     assert "margin" in [term.name for term in integrate.terms]
 
 
-def test_the_best_recipe_has_the_papers_network_tasks_memory_and_epochs():
-    best, paper = map(aspil_jax.load_config, ("cifar100_best.py", "cifar100.py"))
-    assert (best.model, best.memory) == (paper.model, paper.memory)
-    assert (best.data.task_sizes, best.train.epochs) == (paper.data.task_sizes, 200)
+def test_the_long_recipes_have_the_papers_tasks_memory_epochs_and_size():
+    names = ("cifar100.py", "cifar100_muon.py", "cifar100_best.py")
+    paper, muon, best = map(aspil_jax.load_config, names)
+    for config in (muon, best):
+        assert (config.memory, config.data.task_sizes) == (paper.memory, paper.data.task_sizes)
+        assert config.train.epochs == 200
+    assert muon.model == paper.model
+    regions = dataclasses.replace(
+        declare_method(best).architecture, branches=best.kept_regions.limit
+    )
+    sizes = jax.tree.map(lambda one: np.empty(one.shape, bool), parameter_layout(regions))
+    assert 10e6 < parameters_without_head(sizes) < 11.2e6

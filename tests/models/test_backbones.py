@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from tiny import random_images, second_task_stage, state_after, tiny_config
 
-from aspil_jax.experiment.plan import make_plan
 from aspil_jax.incremental import regions
+from aspil_jax.learners.plan import make_plan
 from aspil_jax.models.backbones.base import STEMS
 from aspil_jax.models.gbf import AuxiliaryLevels
 from aspil_jax.models.kernels.pooling import halved

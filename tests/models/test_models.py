@@ -10,7 +10,6 @@ from aspil_jax.models.backbones.base import STEMS
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.gbf import (
     FUSION_NORMS,
-    FUSION_STARTS,
     AuxiliaryLevels,
     GatedFusion,
     pooled_levels,
@@ -19,7 +18,7 @@ from aspil_jax.models.head import HEADS, Head
 from aspil_jax.models.kernels.convolution import convolve, max_pool, stock_convolve
 from aspil_jax.models.layers import BatchNorm, Mode
 from aspil_jax.models.network import Architecture, AuxiliaryBranch, Network
-from aspil_jax.models.slm import MASK_STARTS, SelfLearningMask
+from aspil_jax.models.slm import SelfLearningMask
 from aspil_jax.models.variables import (
     channel_layout,
     fresh_variables,
@@ -121,11 +120,9 @@ def dense(x, layer):
     return x @ layer["kernel"][0, 0] + layer.get("bias", 0)
 
 
-@pytest.mark.parametrize(
-    ("start", "stored_threshold", "unit"), [("saturated", 0.55, 1), ("responsive", 0.625, 0.32)]
-)
-def test_slm_follows_its_equation(start, stored_threshold, unit):
-    x, module = noise(2, 3, 3, 8), SelfLearningMask(8, "out", start=MASK_STARTS[start])
+def test_slm_follows_its_equation():
+    stored_threshold, unit = 0.625, 0.32
+    x, module = noise(2, 3, 3, 8), SelfLearningMask(8, "out")
     variables = randomised_params(module, FeatureMap(x, "in"))
     p = variables["params"]
     p["threshold"], context = np.full(8, stored_threshold), p["context"]
@@ -140,9 +137,8 @@ def test_slm_follows_its_equation(start, stored_threshold, unit):
     np.testing.assert_allclose(mask, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize(("start", "origin", "unit"), [("shut", 0, 1), ("open", 1, 1 / 16)])
-def test_gbf_follows_its_equation(start, origin, unit):
-    fusion = GatedFusion(FUSION_STARTS[start])
+def test_gbf_follows_its_equation():
+    fusion, origin, unit = GatedFusion(), 1, 1 / 16
     levels = [FeatureMap(noise(2, side, side, 4, seed=side), "s") for side in (8, 4, 2, 1)]
     offered = AuxiliaryLevels([noise(2, 1, 1, 4, seed=seed) for seed in range(3)], 0.25)
     variables = randomised_params(fusion, levels, Mode(), offered)
@@ -177,14 +173,20 @@ def test_levels_of_a_size_that_does_not_divide_are_averaged_in_windows():
     assert pooled[0].values.ravel().tolist() == [1.0, 3.5]
 
 
-def test_slm_and_gbf_start_as_the_identity_up_to_a_factor():
+def test_slm_and_gbf_start_as_a_factor_apart_from_the_levels_that_gbf_gathers():
     full, plain = Network(SMALL), Network(dataclasses.replace(SMALL, slm=False, gbf=False))
     variables = fresh_variables(full, jax.random.key(0))
+    for level in (1, 2, 3):
+        variables["params"]["gbf"][f"norm{level}"]["gamma"] *= 0
+    masked = jax.tree.map(np.copy, variables)
+    for name, block in masked["params"]["backbone"].items():
+        if name != "stem":
+            block["second"]["norm"]["gamma"] *= sigmoid(1)
     with_both, without = (
-        jax.jit(lambda v, n=network: n.apply(v, random_images(4), Mode()).features)(variables)
-        for network in (full, plain)
+        jax.jit(lambda v, n=network: n.apply(v, random_images(4), Mode()).features)(own)
+        for network, own in ((full, variables), (plain, masked))
     )
-    assert np.linalg.norm(with_both - 1.5 * without) < 0.03 * np.linalg.norm(with_both)
+    np.testing.assert_allclose(with_both, 1.5 * without, atol=1e-4)
 
 
 @pytest.mark.slow

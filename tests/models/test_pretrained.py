@@ -72,6 +72,8 @@ def test_the_features_are_timms_with_slm_and_gbf_too(reference, modules, factor)
     network = Network(Architecture("resnet18", 64, "imagenet", "l2", 2, slm=modules, gbf=modules))
     weights = pretrained.load(str(file.parent), network.architecture)
     variables = pretrained.overlaid(fresh_variables(network, jax.random.key(0)), weights)
+    for level in (1, 2, 3) if modules else ():  # what GBF gathers is no part of timm's network
+        variables["params"]["gbf"][f"norm{level}"]["gamma"] *= 0
     features = jax.jit(lambda *a: network.apply(*a, Mode()))(variables, random_images(2, 40))[0]
     np.testing.assert_allclose(features, factor * expected, atol=1e-4 * expected.max())
 

@@ -13,7 +13,7 @@ from tiny_vit import reference_features, write_encoder
 
 import aspil_jax
 from aspil_jax import extend
-from aspil_jax.experiment.plan import make_plan
+from aspil_jax.learners.plan import make_plan
 from aspil_jax.methods import METHODS
 from aspil_jax.models.backbones import BACKBONES
 from aspil_jax.models.backbones.pretrained import overlaid
@@ -129,8 +129,3 @@ def test_a_stage_trains_its_chosen_parameters_alone(tmp_path):
 def test_a_stage_that_chooses_no_parameter_is_refused():
     with pytest.raises(aspil_jax.InputError, match="trains none"):
         make_plan(tiny_config(method="replay"))
-
-
-def test_a_plugin_keeps_the_name_vit():
-    extend.add_backbone("vit", Mixed)
-    assert BACKBONES["vit"] is Mixed

@@ -88,7 +88,7 @@ def test_sigterm_ends_a_process_that_has_joined():
 @pytest.mark.slow
 def test_sigterm_in_training_saves_a_snapshot_of_that_step(tmp_path):
     program = (
-        "import signal, sys, aspil_jax.main, aspil_jax.experiment.progress as shown;"
+        "import signal, sys, aspil_jax.main, aspil_jax.learners.progress as shown;"
         "shown.Progress.epoch = lambda *_: signal.raise_signal(signal.SIGTERM);"
         "sys.exit(aspil_jax.main.main())"
     )

@@ -24,3 +24,32 @@ def test_compiled_programs_are_dropped_only_when_memory_maps_run_short():
     assert kept >= 19
     assert left <= kept - 19
     assert answer == 20
+
+
+LIBRARY_CALLS = """
+import sys
+import jax, aspil_jax
+from lessons import MONDAY, ON_FEATURES, as_arrays
+from pathlib import Path
+from tiny import tiny_config
+from tiny_vit import write_encoder
+from aspil_jax.system import heap
+
+class NoAllocator:
+    def CDLL(self, name):
+        print("malloc")
+
+heap.ctypes, folder = NoAllocator(), Path(sys.argv[1])
+estimator = aspil_jax.IncrementalClassifier(write_encoder(folder / "vit"), overrides=ON_FEATURES)
+estimator.fit(*as_arrays(MONDAY))
+try:
+    aspil_jax.train(tiny_config(data__task_sizes=(99,)), folder / "run")
+except aspil_jax.InputError:
+    print(jax.config.values["jax_compilation_cache_dir"])
+"""
+
+
+@pytest.mark.slow
+def test_the_library_leaves_its_callers_allocator_and_cache_alone(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    assert output_of(python("-c", LIBRARY_CALLS, tmp_path)) == "None\n"

@@ -10,8 +10,8 @@ import pytest
 from tiny import losses_at, second_task_stage, state_after, tiny_config
 
 import aspil_jax
-from aspil_jax.experiment.epoch_losses import EpochLosses
 from aspil_jax.inference import embedder, exports
+from aspil_jax.learners.epoch_losses import EpochLosses
 from aspil_jax.models.kernels.convolution import convolve, stock_kernels
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import loop, parallel
@@ -53,7 +53,7 @@ def test_many_steps_a_dispatch_equal_one_even_when_the_last_is_cut_short(snapsho
 
 def test_no_dispatch_crosses_the_ranking_or_the_end_of_the_auxiliary_branch(snapshot):
     run, _ = second_task_stage(snapshot, "integrate", train__steps_per_dispatch=16)
-    assert [(span.start, span.stop) for span in run._spans(2, ranking_step=21)] == [
+    assert [(span.start, span.stop) for span in run._spans(2, division_step=21)] == [
         (2, 18), (18, 21), (21, 37), (37, 53), (53, 58), (58, 72),
     ]  # fmt: skip
 

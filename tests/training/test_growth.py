@@ -12,7 +12,7 @@ from baselines import branch_features, config_of
 
 import aspil_jax
 from aspil_jax import extend
-from aspil_jax.experiment.plan import make_plan
+from aspil_jax.learners.plan import make_plan
 from aspil_jax.methods import METHODS
 from aspil_jax.models.backbones import BACKBONES
 from aspil_jax.models.growth import carried_over

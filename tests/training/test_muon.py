@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from tiny import EVERY_OPTION, second_task_stage, state_after, tiny_config
 
-from aspil_jax.experiment.plan import make_plan
 from aspil_jax.incremental import regions
+from aspil_jax.learners.plan import make_plan
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout
 from aspil_jax.training.muon import orthogonalised

@@ -12,9 +12,9 @@ from test_losses import logits_of
 from tiny import EVERY_OPTION, outcome_of, output_of, python, tiny_config
 
 import aspil_jax
-from aspil_jax.experiment.plan import make_plan
-from aspil_jax.experiment.supervisor import Supervisor
 from aspil_jax.incremental import regions
+from aspil_jax.learners.plan import make_plan
+from aspil_jax.learners.supervisor import Supervisor
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout, fresh_variables
 from aspil_jax.storage.workdir import Workdir

@@ -14,10 +14,10 @@ from tiny import losses_at, outcome_of, output_of, python, state_after
 
 import aspil_jax
 from aspil_jax import extend
-from aspil_jax.experiment.memory import renewed_memory
-from aspil_jax.experiment.plan import make_plan
-from aspil_jax.experiment.progress import Progress
 from aspil_jax.inference.embedder import Embedding
+from aspil_jax.learners.memory import renewed_memory
+from aspil_jax.learners.plan import make_plan
+from aspil_jax.learners.progress import Progress
 from aspil_jax.methods import METHODS
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import fresh_variables
@@ -92,7 +92,7 @@ def test_the_scope_and_learns_say_whether_the_network_and_the_companion_change(s
     def has_moved(before, after):
         return not jax.tree.all(jax.tree.map(np.array_equal, before, after))
 
-    assert has_moved(start.companion, end.companion) == learns
+    assert has_moved(start.companion_variables, end.companion_variables) == learns
     assert has_moved(start.main.variables, end.main.variables) == (scope is extend.Scope.ALL)
 
 

@@ -18,8 +18,9 @@ from tiny import (
 )
 
 import aspil_jax
-from aspil_jax.experiment.plan import make_plan
 from aspil_jax.incremental import regions
+from aspil_jax.learners.plan import make_plan
+from aspil_jax.methods.aspil_branch import fused_branch
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import AuxiliaryBranch, Network
 from aspil_jax.models.variables import channel_layout, fresh_variables
@@ -27,7 +28,6 @@ from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import DeviceImages
 from aspil_jax.training.channel_transforms import fade_channels
-from aspil_jax.training.fused_branch import fused_branch
 from aspil_jax.training.loop import StageRun, Task
 from aspil_jax.training.optimiser import stage_optimiser
 from aspil_jax.training.state import StageInputs
@@ -70,9 +70,9 @@ def test_the_fade_reaches_exactly_zero_in_a_stage_of_any_length(steps, expected)
     assert params[1] == 8 + steps
 
 
-@pytest.mark.parametrize(("gbf_start", "decay_vectors"), [("shut", True), ("open", False)])
-def test_what_l1_and_weight_decay_reach(gbf_start, decay_vectors):
-    own = {"model__gbf_start": gbf_start, "aspil__decay_vectors": decay_vectors}
+@pytest.mark.parametrize("decay_vectors", [True, False])
+def test_what_l1_and_weight_decay_reach(decay_vectors):
+    own = {"aspil__decay_vectors": decay_vectors}
     plan = make_plan(tiny_config(aspil__l1_weight=0.01, aspil__fade=False, **own))
     network = Network(plan.method.architecture)
     params = jax.tree.map(lambda p: p - 3, fresh_variables(network, jax.random.key(0))["params"])
@@ -84,7 +84,7 @@ def test_what_l1_and_weight_decay_reach(gbf_start, decay_vectors):
     )
 
     def check(path, param, update):
-        has_l1 = path[-1].key == "gamma" and (path[0].key, gbf_start) != ("gbf", "open")
+        has_l1 = path[-1].key == "gamma" and path[0].key != "gbf"
         has_decay = decay_vectors or path[-1].key == "kernel"
         gradient = has_decay * 5e-4 * param + has_l1 * 0.01 * np.sign(param)
         np.testing.assert_allclose(update, -2.0 * 1.9 * gradient, rtol=1e-5)  # Nesterov's 1 + 0.9
@@ -111,14 +111,14 @@ def test_the_total_loss_is_equation_11_and_the_auxiliary_branch_goes_at_80_perce
     sums = losses_at(run, start, 0)
     weighted = sums["distillation"] + sums["cross_entropy"] + 0.36 * sums["margin"]
     assert sums["total"] == pytest.approx(weighted, rel=1e-5)
-    with_branch = [done.steps.stop for done in run.run(start) if done.state.auxiliary is not None]
+    with_branch = [done.steps.stop for done in run.run(start) if done.state.companion is not None]
     assert (run.steps, with_branch[-1]) == (72, 57)
 
 
 def test_the_auxiliary_branch_learns_the_new_classes(trained):
     snapshot = Workdir(trained("aspil")[0]).snapshot(1)
     run, start = second_task_stage(snapshot, "integrate")
-    variables = state_after(run, start, 57).auxiliary.variables
+    variables = state_after(run, start, 57).companion.variables
     new = make_plan(tiny_config()).curriculum.test.of_classes(2, 5)
     branch = AuxiliaryBranch(snapshot.architecture)
     logits, _ = jax.jit(lambda v: branch.apply(v, new.images, Mode()))(variables)
@@ -129,7 +129,9 @@ def test_a_stage_is_told_its_class_counts_and_its_tasks_old_ratio(trained):
     snapshot = Workdir(trained("aspil")[0]).snapshot(1)
     run, start = second_task_stage(snapshot, "integrate", aspil__last_old_ratio=0.4)
     assert run.inputs.classes.counts.tolist() == [25, 25, 60, 60, 60, 0, 0]
-    ranked = parallel.to_host(run._ranked(parallel.replicate(start)).regions)
+    ranked = parallel.to_host(
+        run.stage.policy.divided(parallel.replicate(start), run._setup.architecture, 2)
+    )
     old_share = np.concatenate(list(ranked.values())).mean()
     assert old_share == pytest.approx(0.4 + 0.4 * 0.5**0.5, abs=0.003)
 
@@ -181,7 +183,7 @@ def test_one_device_and_four_agree(trained, tmp_path):
     one = state_after(*stage, 3)
     assert losses["margin"] > 0
     chex.assert_trees_all_close(losses_at(*stage, 2), losses, rtol=1e-4)
-    for here, there in [(one.main, four.main), (one.auxiliary, four.auxiliary)]:
+    for here, there in [(one.main, four.main), (one.companion, four.companion)]:
         chex.assert_trees_all_close(here.variables, there.variables, atol=1e-4)
     expected = aspil_jax.load(workdir).predict_proba(random_images(515))
     np.testing.assert_allclose(probabilities, expected, atol=1e-5)

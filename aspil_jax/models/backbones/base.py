@@ -10,7 +10,7 @@ from aspil_jax.errors import InputError
 from aspil_jax.models.channels import FeatureMap
 from aspil_jax.models.kernels.convolution import max_pool
 from aspil_jax.models.layers import ConvNorm, Mode
-from aspil_jax.models.slm import MASK_STARTS, MaskStart, SelfLearningMask
+from aspil_jax.models.slm import SelfLearningMask
 
 
 class Stem(NamedTuple):
@@ -28,18 +28,17 @@ STEMS = {
 
 
 class Masking(NamedTuple):
-    """The SLM settings of a layer: whether it is on, whether it has a GC block, and its start."""
+    """The SLM settings of a layer: whether it is on, and whether it has a GC block."""
 
     slm: bool = False
     context: bool = True
-    start: MaskStart = MASK_STARTS["saturated"]
 
     def apply(self, y: FeatureMap, source: FeatureMap, name: str = "slm") -> jax.Array:
         """Masks `y`, a normalised convolution of `source`. Call it inside a compact module."""
         if not self.slm:
             return y.values
         assert y.space is not None
-        mask = SelfLearningMask(y.values.shape[-1], y.space, self.context, self.start, name=name)
+        mask = SelfLearningMask(y.values.shape[-1], y.space, self.context, name=name)
         rows, columns = (-(-source.values.shape[axis] // y.values.shape[axis]) for axis in (1, 2))
         return (y.values * mask(source)[:, ::rows, ::columns]).astype(y.values.dtype)  # y's stride
 

@@ -12,7 +12,7 @@ from flax import traverse_util
 from aspil_jax.errors import InputError, one_line
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Architecture, Network
-from aspil_jax.models.slm import MASK_STARTS
+from aspil_jax.models.slm import FIRST_MASK
 from aspil_jax.models.variables import channel_layout
 
 Weights = dict[tuple[str, ...], np.ndarray]  # by path in the network's variables
@@ -55,7 +55,7 @@ def converted(tensors: dict[str, np.ndarray], source: str, architecture: Archite
             raise _another_network(source, name)
         # SLM's mask starts below 1, so the layer that it multiplies is scaled up to match.
         if path[3:5] == ("second", "norm") and (*path[:3], "slm", "threshold") in layout:
-            value = value / np.float32(MASK_STARTS[architecture.slm_start].mask)
+            value = value / np.float32(FIRST_MASK)
         weights[path] = value
     for name in tensors:  # a ResNet-34 holds every tensor of a ResNet-18, and more
         if name.startswith("layer") and not name.endswith("num_batches_tracked"):

@@ -10,11 +10,11 @@ from ml_collections import ConfigDict
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.data.tasks import Curriculum, load_curriculum
 from aspil_jax.errors import InputError
-from aspil_jax.experiment.network_checks import require_network_suits
-from aspil_jax.experiment.step_settings import setup_of
 from aspil_jax.incremental.branch_cache import BranchCache
 from aspil_jax.incremental.metrics import Scores
 from aspil_jax.inference.encoding import Encoding
+from aspil_jax.learners.network_checks import require_network_suits
+from aspil_jax.learners.step_settings import setup_of
 from aspil_jax.methods import declare_method
 from aspil_jax.methods.method import Method
 from aspil_jax.models.backbones import pretrained
@@ -93,13 +93,16 @@ class Plan:
 
 
 def encoding_of(
-    config: ConfigDict, saved: TaskSnapshot | None, deadline: float = math.inf
+    config: ConfigDict,
+    saved: TaskSnapshot | None,
+    deadline: float = math.inf,
+    has_cache: bool = True,
 ) -> Encoding | None:
     """Returns the config's encoder, ready to run. A `saved` model's own copy needs no download."""
     if not config.model.encoder:
         return None
     encoder = saved.encoder if saved and saved.encoder else load_encoder(config.model.encoder)
-    return Encoding(encoder, config.train.precision, deadline)
+    return Encoding(encoder, config.train.precision, deadline, has_cache)
 
 
 def make_plan(

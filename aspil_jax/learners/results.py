@@ -11,10 +11,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from aspil_jax.experiment.plan import Plan
 from aspil_jax.incremental import metrics
-from aspil_jax.incremental.class_table import classes_known, revision_of, tasks_of_classes
-from aspil_jax.system.stopwatch import seconds_include_compilation
+from aspil_jax.incremental.class_table import tasks_of_classes
+from aspil_jax.learners.plan import Plan
+from aspil_jax.storage.store import FORMAT_VERSION
 from aspil_jax.version import VERSION
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -39,15 +39,16 @@ def with_task(
             "overall": scores.interval(),
         },
     }
-    unrecorded = [None] * (len(scores.task_sizes) - 1)  # an older release kept fewer lists
-    lists = {name: [*(earlier or {}).get(name, unrecorded), new] for name, new in per_task.items()}
+    classes = sum(scores.task_sizes)
+    per_task |= {"task_sizes": scores.task_sizes[-1], "classes_known": classes}
+    lists = {name: [*(earlier[name] if earlier else ()), new] for name, new in per_task.items()}
     matrix = lists["accuracy_matrix"]
     lists["backward_transfer"] = [
         metrics.backward_transfer(matrix[: n + 1]) for n in range(len(matrix))
     ]
-    classes = sum(scores.task_sizes)
-    compilation_counts = bool(earlier and seconds_include_compilation(earlier))
-    earlier = earlier or {"task_sizes": []}
+    of_first_task = {"seconds_include_compilation": False, "first_format": FORMAT_VERSION}
+    if earlier:
+        of_first_task = {name: earlier["environment"][name] for name in of_first_task}
     return {
         "method": plan.config.method,
         "scored_on": scored_on,
@@ -56,13 +57,11 @@ def with_task(
         "forgetting": metrics.forgetting(lists["accuracy_matrix"]),
         "class_names": list(plan.curriculum.class_names[:classes]),
         "class_tasks": tasks_of_classes(scores.task_sizes),
-        "task_sizes": [*earlier["task_sizes"], scores.task_sizes[-1]],
-        "classes_known": [*classes_known(earlier), classes],
-        "revision": revision_of(earlier) + 1,
-        "edits": earlier.get("edits", []),
+        "revision": earlier["revision"] + 1 if earlier else 1,
+        "edits": earlier["edits"] if earlier else [],
         "memory_counts": np.bincount(memory_labels, minlength=classes).tolist(),
         **lists,
-        "environment": _environment(plan) | {"seconds_include_compilation": compilation_counts},
+        "environment": _environment(plan) | of_first_task,
     }
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from aspil_jax.experiment.plan import Plan
+from aspil_jax.learners.plan import Plan
 from aspil_jax.system.terminal import bulleted, plural
 
 _ENCODER_HINT = "Starting with --encoder=dinov2-small instead is usually faster and more accurate."

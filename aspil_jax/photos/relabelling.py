@@ -44,7 +44,7 @@ def relabelled(snapshot: TaskSnapshot, new_names: NewNames, moved_images: int = 
         "class_names": table.names,
         "class_tasks": table.tasks,
         "memory_counts": np.bincount(memory.labels, minlength=classes).tolist(),
-        "edits": [*snapshot.results.get("edits", []), edit],
+        "edits": [*snapshot.results["edits"], edit],
     }
     is_renaming = np.array_equal(new_labels, np.arange(classes)) and not moved_images
     return dataclasses.replace(

@@ -5,10 +5,10 @@ import warnings
 
 import numpy as np
 
-from aspil_jax.experiment.plan import Plan
 from aspil_jax.incremental.metrics import Accuracy
 from aspil_jax.inference.classifier import Classifier, unit_class_means
 from aspil_jax.inference.embedder import embed
+from aspil_jax.learners.plan import Plan
 from aspil_jax.training.outcome import Outcome
 
 Diagnosis = dict[str, Accuracy]

@@ -57,5 +57,5 @@ def _require_stage_suits(stage: Stage, architecture: Architecture, name: str) ->
             f"and {architecture.backbone} is not one. Choose another method or backbone."
         )
     is_frozen = all(jax.tree.leaves(stage.frozen_parameters(architecture)))
-    if is_frozen and not (stage.beside and stage.beside.learns):
+    if is_frozen and not (stage.companion and stage.companion.learns):
         raise InputError(f"The stage {stage.name!r} trains none of the network's parameters.")

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from aspil_jax.experiment import part_activity, results
-from aspil_jax.experiment.memory import Memory, renewed_memory
-from aspil_jax.experiment.plan import Plan
 from aspil_jax.incremental import metrics
 from aspil_jax.incremental.regions import Regions
 from aspil_jax.inference import cost
 from aspil_jax.inference.classifier import Classifier
 from aspil_jax.inference.embedder import Embedder
+from aspil_jax.learners import part_activity, results
+from aspil_jax.learners.memory import Memory, renewed_memory
+from aspil_jax.learners.plan import Plan
 from aspil_jax.models.variables import (
     parameters_without_head,
 )
@@ -43,8 +43,7 @@ def task_snapshot(
     notes = method.take_notes(outcome) if method.take_notes else None
     test = curriculum.test_images(task)
     embedding = embedder(test.images)
-    stages = method.stages(task)
-    can_keep = any(stage.revival for stage in stages) and any(stage.split for stage in stages)
+    can_keep = part_activity.can_keep_revived_channels(method.stages(task))
     at_revival = previous.regions if previous and can_keep else None
 
     def logits_by(class_means: np.ndarray | None) -> np.ndarray:

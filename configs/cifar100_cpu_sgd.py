@@ -14,8 +14,7 @@ from aspil_jax import recipes
 
 def get_config() -> ConfigDict:
     config = aspil_jax.default_config()
-    config.train.recipe, config.train.recipe_revision = "cifar100_cpu_sgd", 2
-    config.data.name = "cifar100"
+    config.data.augment = "basic"
     config.data.task_sizes = (5,) * 5
     config.memory.size = 500
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 
 from aspil_jax.data.class_names import checked_class_name
 from aspil_jax.errors import InputError
-from aspil_jax.experiment.publish import publish
-from aspil_jax.experiment.relabelling import relabelled
-from aspil_jax.experiment.resuming import saved_model
-from aspil_jax.experiment.solving import solved_again
 from aspil_jax.incremental import metrics
 from aspil_jax.incremental.class_table import NewNames
 from aspil_jax.inference.model import Model
+from aspil_jax.photos.relabelling import relabelled
+from aspil_jax.photos.saved_model import saved_model
+from aspil_jax.photos.solving import solved_again
+from aspil_jax.report.publish import publish
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system import interrupts
@@ -76,11 +76,11 @@ def apply(workdir: str | os.PathLike[str], edit: Edit) -> TaskSnapshot:
     with folder.writing():
         previous = saved_model(folder)
         assert previous
-        return save_edit(folder, relabelled(previous, edit(previous.class_names)))
+        return save_edit(folder, as_next_revision(relabelled(previous, edit(previous.class_names))))
 
 
-def save_edit(folder: Workdir, edited: TaskSnapshot) -> TaskSnapshot:
-    """Saves a `relabelled` snapshot as the next revision. The caller holds the folder's lock."""
+def as_next_revision(edited: TaskSnapshot) -> TaskSnapshot:
+    """Numbers a `relabelled` snapshot, and solves its head again if that is in closed form."""
     results = edited.results | {"revision": edited.revision + 1}
     snapshot = dataclasses.replace(edited, results=results, command="edit")
     if snapshot.is_solved and snapshot.confusion is None:  # else only names have changed
@@ -90,6 +90,11 @@ def save_edit(folder: Workdir, edited: TaskSnapshot) -> TaskSnapshot:
             predicted, labels = solution.left_out_logits.argmax(1), solution.left_out.labels
             confusion = metrics.confusion(predicted, labels, classes)
             snapshot = dataclasses.replace(snapshot, confusion=confusion)
+    return snapshot
+
+
+def save_edit(folder: Workdir, snapshot: TaskSnapshot) -> TaskSnapshot:
+    """Saves and returns an edit's snapshot. The caller holds the folder's lock."""
     interrupts.finish_regardless()
     folder.checkpoints.save_task(snapshot)
     publish(folder, snapshot)

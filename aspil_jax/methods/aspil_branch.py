@@ -19,7 +19,7 @@ class _FusedBranch(nn.Module):
     @nn.compact
     def __call__(self, batch: Batch, mode: Mode) -> Feed:
         branch = AuxiliaryBranch(batch.architecture)
-        nn.share_scope(self, branch)  # rolling snapshots hold its variables under no further name
+        nn.share_scope(self, branch)
         logits, projected = branch(batch.images, mode)
         weight = schedules.fusion_weight(batch.step, batch.steps, self.fusion)
         return Feed(batch.images, logits, AuxiliaryLevels(projected, weight))

@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from aspil_jax.experiment.plan import Plan
-from aspil_jax.experiment.supervisor import Supervisor
-from aspil_jax.experiment.task import train_stages
+from aspil_jax.learners.network import train_stages
+from aspil_jax.learners.plan import Plan
+from aspil_jax.learners.supervisor import Supervisor
 from aspil_jax.models.encoders.as_backbone import with_adapters_of
 from aspil_jax.storage.snapshots import RollingSnapshot
 from aspil_jax.system import processes

@@ -1,14 +1,16 @@
 """Measures how much isolation, SLM and GBF act in a trained network."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from aspil_jax.incremental import regions
 from aspil_jax.inference.embedder import Embedding
+from aspil_jax.methods.aspil_regions import Ranking, Revival
 from aspil_jax.models.network import parameter_layout
 from aspil_jax.training.outcome import Outcome
+from aspil_jax.training.stage import Stage
 
 
 def slm_and_gbf_shares(embedding: Embedding) -> dict[str, Any]:
@@ -22,6 +24,10 @@ def slm_and_gbf_shares(embedding: Embedding) -> dict[str, Any]:
         "closed_share": (100 * closed.mean(0)).tolist() if len(closed) else [],
         "fusion_share": fusion_share,
     }
+
+
+def can_keep_revived_channels(stages: Sequence[Stage]) -> bool:
+    return {Revival, Ranking} <= {type(stage.policy) for stage in stages}
 
 
 def channel_shares(

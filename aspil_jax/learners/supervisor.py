@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from aspil_jax.errors import TimeLimitError, TrainingDivergedError
-from aspil_jax.experiment.epoch_losses import EpochLosses
-from aspil_jax.experiment.progress import Progress
+from aspil_jax.learners.epoch_losses import EpochLosses
+from aspil_jax.learners.progress import Progress
 from aspil_jax.storage.checkpoints import Checkpoints
 from aspil_jax.storage.snapshots import RollingSnapshot, TaskLog
 from aspil_jax.system import processes
@@ -22,12 +22,16 @@ from aspil_jax.training.state import TrainState
 
 class Supervisor:
     def __init__(
-        self, checkpoints: Checkpoints, progress: Progress, snapshot_seconds: float, deadline: float
+        self,
+        checkpoints: Checkpoints | None,
+        progress: Progress,
+        snapshot_seconds: float,
+        deadline: float,
     ) -> None:
         """Starts the snapshot timer. `deadline` is a time on the clock of `time.monotonic`."""
         self._checkpoints, self.progress = checkpoints, progress
         self._snapshot_seconds, self._deadline = snapshot_seconds, deadline
-        self._last_snapshot = time.monotonic()
+        self._last_snapshot, self._has_started_a_task = time.monotonic(), False
 
     def finish(
         self, run: StageRun, state: TrainState, task: int, place: int, log: TaskLog
@@ -70,9 +74,11 @@ class Supervisor:
                 state = checked(current)
         return state
 
-    def require_time_for(self, task: int) -> None:
-        if self._what_is_due()[1]:
+    def start_task_without_steps(self, task: int) -> None:
+        """Raises if the time is up, except before the first task, so that every call gets on."""
+        if self._has_started_a_task and self._what_is_due()[1]:
             raise TimeLimitError(f"{sigterm.stopped} before task {task}. The same command resumes.")
+        self._has_started_a_task = True
 
     def _what_is_due(self) -> tuple[bool, bool]:
         """Returns whether to save a snapshot and whether to stop, alike in all processes."""
@@ -84,7 +90,8 @@ class Supervisor:
         return now - self._last_snapshot >= self._snapshot_seconds, now >= self._deadline
 
     def save(self, snapshot: RollingSnapshot) -> None:
-        processes.on_first(functools.partial(self._checkpoints.save_rolling, snapshot))
+        if self._checkpoints:
+            processes.on_first(functools.partial(self._checkpoints.save_rolling, snapshot))
         self._last_snapshot = time.monotonic()
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aspil_jax.config.field_kinds import is_whole
 from aspil_jax.errors import InputError
-from aspil_jax.experiment.publish import publish, publish_if_behind
+from aspil_jax.report.publish import publish, publish_if_behind
 from aspil_jax.report.text import latest_change
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.storage.workdir import CURVE_FILE, RESULTS_FILE, Workdir

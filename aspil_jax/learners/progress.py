@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from aspil_jax.experiment.events import Events
+from aspil_jax.learners.events import Events
 from aspil_jax.report.idle_parts import idle_parts
 from aspil_jax.report.text import diagnosis_line, task_line
 from aspil_jax.system import processes
@@ -24,11 +24,11 @@ class Progress:
     """
 
     def __init__(
-        self, workdir: Path, tasks: int, steps: range, steps_done: int, with_intervals: bool
+        self, workdir: Path | None, tasks: int, steps: range, steps_done: int, with_intervals: bool
     ) -> None:
         """Opens the bar. `steps` numbers this run's steps, after those of any earlier `learn`."""
         self._tasks, self._first_step = tasks, steps.start
-        self._events = Events(workdir) if processes.is_first() else None
+        self._events = Events(workdir) if workdir and processes.is_first() else None
         self._with_intervals = with_intervals
         self._warned_of: set[str] = set()
         self._bar = tqdm(

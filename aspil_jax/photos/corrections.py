@@ -8,8 +8,8 @@ import numpy as np
 from aspil_jax.data.held_out import HeldOutSet
 from aspil_jax.data.images import LabelledImages, content_key
 from aspil_jax.data.sources.own_images import Example, OwnImages
-from aspil_jax.experiment.relabelling import relabelled, without_sums_of
 from aspil_jax.incremental.leave_one_out import same_images
+from aspil_jax.photos.relabelling import relabelled, without_sums_of
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.system.terminal import bulleted, note, plural
 

@@ -1,24 +1,18 @@
-"""Learns one task: runs its stages, or solves its head in closed form."""
+"""Learns one task by running its stages on a network."""
 
 import dataclasses
 import functools
-import time
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from aspil_jax.experiment.diagnosis import Diagnosis, diagnose
-from aspil_jax.experiment.memory import with_exemplar_values
-from aspil_jax.experiment.plan import Plan
-from aspil_jax.experiment.supervisor import Supervisor
-from aspil_jax.experiment.task_snapshot import task_snapshot
 from aspil_jax.incremental.regions import Regions, all_old
-from aspil_jax.models.backbones.pretrained import overlaid
-from aspil_jax.models.channels import Tree
-from aspil_jax.models.growth import carried_over
-from aspil_jax.models.network import Architecture, Network, parameter_layout
-from aspil_jax.models.variables import fresh_variables
+from aspil_jax.learners.diagnosis import Diagnosis, diagnose
+from aspil_jax.learners.plan import Plan
+from aspil_jax.learners.supervisor import Supervisor
+from aspil_jax.learners.task_snapshot import task_snapshot
+from aspil_jax.learners.task_start import before_training, task_key
+from aspil_jax.models.network import parameter_layout
 from aspil_jax.storage.snapshots import RollingSnapshot, TaskLog, TaskSnapshot
 from aspil_jax.system import processes
 from aspil_jax.training.batches import task_images
@@ -44,9 +38,6 @@ def learn_task(
 ) -> TaskSnapshot:
     """Learns the task after `previous`, from its start or from where it was `interrupted`."""
     number = previous.task + 1 if previous else 1
-    if plan.method.solve:
-        log = interrupted.log if interrupted else TaskLog()
-        return processes.on_first(lambda: _solved_snapshot(plan, number, previous, log))
     outcome, regions, log, _ = train_stages(plan, previous, interrupted, supervisor)
     return processes.on_first(lambda: task_snapshot(plan, number, outcome, regions, previous, log))
 
@@ -60,7 +51,7 @@ def train_stages(
     """Runs the remaining stages of the task after `previous`."""
     number = previous.task + 1 if previous else 1
     plan.branch_cache.start_task()
-    outcome = _before_training(plan, number, previous)
+    outcome = before_training(plan, number, previous)
     capacity = max(map(plan.training_set_size, plan.tasks))
     task = Task(
         number,
@@ -84,11 +75,11 @@ def train_stages(
         regions = previous.regions
     stages, state = plan.method.stages(number), None
     for place, stage in enumerate(stages):
-        run = StageRun(setup, stage, task, _key(plan, number, place + 1))
+        run = StageRun(setup, stage, task, task_key(plan, number, place + 1))
         if interrupted and place < interrupted.stage:
             # The next stage needs only this companion's shape, since the snapshot has the values.
             stays = stage.companion and not run.companion_steps
-            companion = run.first_state(outcome, regions).companion if stays else None
+            companion = run.first_state(outcome, regions).companion_variables if stays else None
             outcome = dataclasses.replace(outcome, companion=companion)
             continue
         state = run.first_state(outcome, regions)
@@ -96,7 +87,9 @@ def train_stages(
             state = interrupted.state_like(run.trimmed(state, interrupted.steps_done))
         state = supervisor.finish(run, state, number, place, log)
         variables, regions = run.learned(state), regions | state.regions
-        outcome = dataclasses.replace(outcome, variables=variables, companion=state.companion)
+        outcome = dataclasses.replace(
+            outcome, variables=variables, companion=state.companion_variables
+        )
         if conclude := run.stage.conclude:
             variables = processes.on_first(functools.partial(conclude, outcome))
             outcome = dataclasses.replace(outcome, variables=variables)
@@ -114,51 +107,5 @@ def _padded(values: np.ndarray | None, rows: int) -> np.ndarray | None:
     return np.concatenate([values, padding])
 
 
-def _solved_snapshot(
-    plan: Plan, task: int, previous: TaskSnapshot | None, log: TaskLog
-) -> TaskSnapshot:
-    assert plan.method.solve
-    outcome, started = _before_training(plan, task, previous), time.monotonic()
-    solution = plan.method.solve(outcome)
-    log.seconds["solve"] = time.monotonic() - started
-    outcome = dataclasses.replace(outcome, variables=solution.variables)
-    return task_snapshot(plan, task, outcome, {}, previous, log, solution)
-
-
 def _diagnosis(plan: Plan, task: int, outcome: Outcome) -> Diagnosis | None:
     return diagnose(plan, task, outcome) if plan.config.train.diagnose else None
-
-
-def _key(plan: Plan, task: int, use: int) -> jax.Array:
-    return jax.random.fold_in(jax.random.fold_in(jax.random.PRNGKey(plan.config.seed), task), use)
-
-
-def _before_training(plan: Plan, task: int, previous: TaskSnapshot | None) -> Outcome:
-    old, seen = (plan.curriculum.classes_after(number) for number in (task - 1, task))
-    memory = previous.memory if previous else plan.curriculum.train.of_classes(0, 0)
-
-    def variables_of(architecture: Architecture) -> Tree:
-        fresh = fresh_variables(Network(architecture), _key(plan, task, 0))
-        if not previous:
-            return overlaid(fresh, plan.pretrained)
-        return carried_over(previous.variables, previous.architecture, fresh, architecture, old)
-
-    architecture = plan.architecture_of(task)
-    before = Outcome(
-        architecture,
-        variables_of(architecture),
-        plan.training_set(task, memory),
-        len(memory.labels),
-        old,
-        seen,
-        notes=previous.notes if previous else None,
-        task=task,
-        branch_cache=plan.branch_cache,
-    )
-    if not previous:
-        return before
-    # The teacher shares the new head's capacity, which may have grown.
-    earlier = plan.architecture_of(task - 1)
-    teacher = before.variables if earlier == architecture else variables_of(earlier)
-    before = dataclasses.replace(before, teacher=teacher, teacher_architecture=earlier)
-    return with_exemplar_values(plan.method, before, previous)

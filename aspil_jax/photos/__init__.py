@@ -1,0 +1,1 @@
+"""A model of a user's own images: `learn`, edits and history."""
