@@ -39,6 +39,7 @@ _FIELDS = RATE | {
     "merge_share": share(0.4),
     "shrinkage": positive(1.5, 1e6),
 }
+_MERGE_RATE_FACTOR = 0.2  # at the full rate, the student loses more than a short stage gives it
 _RIDGE = 1e-5  # beside unit features, whose variances add up to less than 1
 
 
@@ -142,7 +143,7 @@ def kept_regions(config: ConfigDict) -> Method:
     merge = Stage(
         "merge",
         share_of_budget(config, own.merge_share),
-        own.rate,
+        own.rate * _MERGE_RATE_FACTOR,
         (FeatureDistillation(),),
         own_head="linear",
         weight_decay=0.0,  # it would outweigh a loss this small
