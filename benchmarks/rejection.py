@@ -24,7 +24,7 @@ def main() -> None:
     runtime.tune_process()
     predictor = Predictor(model := Workdir(flags.workdir).snapshot())
     scores, names = [], []
-    for pixels, read in Decoder(model.reading).batches(
+    for pixels, read, _ in Decoder(model.reading).batches(
         labelled(flags.data_dir, None, (), "plain").train
     ):
         scores.append(predictor.familiarity(*predictor.of_pixels(pixels, use_cache=True)))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from aspil_jax.data.decoding import Decoder
+from aspil_jax.data.decoding import DecodedBatch, Decoder
 from aspil_jax.data.folders import images_under
 from aspil_jax.errors import InputError
 from aspil_jax.inference.classifier import probabilities
@@ -38,12 +38,12 @@ def run(flags: Namespace) -> None:
 
 def _predictions(
     predictor: Predictor,
-    batches: Iterable[tuple[np.ndarray, list[Path]]],
+    batches: Iterable[DecodedBatch[Path]],
     top_k: int,
     threshold: float | None,
 ) -> Iterator[Prediction]:
     names = predictor.snapshot.class_names
-    for pixels, paths in batches:
+    for pixels, paths, _ in batches:
         scored, are_unknown = predictor.of_pixels(pixels), np.zeros(len(paths), bool)
         if threshold is not None:
             are_unknown = predictor.are_unknown(*scored, threshold)

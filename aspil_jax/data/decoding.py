@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import UnidentifiedImageError
@@ -26,6 +26,12 @@ _BATCH = 128
 _THREADS = 4
 _SENSOR_DEPTHS = (8, 10, 12, 14)
 _MANY = 0.2  # as a share of the images
+
+
+class DecodedBatch(NamedTuple, Generic[Tag]):
+    pixels: np.ndarray  # uint8 [count, height, width, 3]
+    tags: list[Tag]
+    digests: list[int]  # of each whole picture; see `Decoded`
 
 
 def require_room(count: int, shape: tuple[int, ...], advice: str) -> None:
@@ -54,7 +60,7 @@ def decode_splits(reading: Reading, *splits: Sequence[tuple[Source, int]]) -> li
         require_room(len(items), reading.shape, "Choose")
         images = np.empty((len(items), *reading.shape), np.uint8)
         numbered = [(source, place) for place, (source, _) in enumerate(items)]
-        for pixels, places in decoder.batches(with_progress(numbered)):
+        for pixels, places, _ in decoder.batches(with_progress(numbered)):
             images[places] = pixels
         decoded.append(LabelledImages(images, np.array([label for _, label in items], np.int32)))
         placed += [
@@ -75,10 +81,8 @@ class Decoder:
         self._problems: list[str] = []
         self._count = self._mostly_cropped = self._deep = self._brightest = 0
 
-    def batches(
-        self, items: Iterable[tuple[Source, Tag]]
-    ) -> Iterator[tuple[np.ndarray, list[Tag]]]:
-        """Yields the readable images as uint8 [count, height, width, 3], with their tags."""
+    def batches(self, items: Iterable[tuple[Source, Tag]]) -> Iterator[DecodedBatch[Tag]]:
+        """Yields the readable images in order, with their tags."""
         remaining = enumerate(items)
         with ThreadPoolExecutor(_THREADS) as pool:
             while batch := list(itertools.islice(remaining, _BATCH)):
@@ -87,7 +91,11 @@ class Decoder:
                 self._problems += [outcome for outcome, _ in outcomes if isinstance(outcome, str)]
                 if read := [(one, tag) for one, tag in outcomes if isinstance(one, Decoded)]:
                     self._tally([one for one, _ in read])
-                    yield np.stack([one.pixels for one, _ in read]), [tag for _, tag in read]
+                    yield DecodedBatch(
+                        np.stack([one.pixels for one, _ in read]),
+                        [tag for _, tag in read],
+                        [one.digest for one, _ in read],
+                    )
 
     def report(self, skip_unreadable: bool | None = None, is_new_model: bool = False) -> None:
         """Lists the unreadable files: in a note if `skip_unreadable`, and otherwise in an error.

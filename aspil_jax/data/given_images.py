@@ -13,7 +13,7 @@ from aspil_jax.data.folders import images_under
 from aspil_jax.errors import InputError, one_line
 
 
-class Encoded(NamedTuple):
+class ImageBytes(NamedTuple):
     """An image file's undecoded bytes, taken from an archive, a record or an upload."""
 
     name: str
@@ -23,7 +23,7 @@ class Encoded(NamedTuple):
         return self.name
 
 
-Source = Path | Encoded | Image.Image | np.ndarray  # an array is uint8 [height, width, 3]
+Source = Path | ImageBytes | Image.Image | np.ndarray  # an array is uint8 [height, width, 3]
 OneImage = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarray
 Images = OneImage | Iterable[OneImage]
 
@@ -48,7 +48,7 @@ def as_sources(images: Any) -> list[Source]:
 
 
 def name_of(source: Source, place: int) -> str:
-    return str(source) if isinstance(source, Path | Encoded) else f"image {place}"
+    return str(source) if isinstance(source, Path | ImageBytes) else f"image {place}"
 
 
 def _is_one_image(given: Any) -> bool:
@@ -61,7 +61,7 @@ def _as_source(image: Any, place: int) -> Source:
     if isinstance(image, str | os.PathLike):
         return Path(os.path.expanduser(image))
     if isinstance(image, _BYTES):
-        return Encoded(f"image {place}", bytes(image))
+        return ImageBytes(f"image {place}", bytes(image))
     try:
         if isinstance(image, Image.Image):
             image.load()  # here, because several threads cannot read one file
@@ -76,9 +76,9 @@ def _as_source(image: Any, place: int) -> Source:
     return array
 
 
-def _uploaded(file: Any, place: int) -> Encoded:
+def _uploaded(file: Any, place: int) -> ImageBytes:
     if hasattr(file, "seekable") and file.seekable():
         file.seek(0)  # as Pillow does; a web framework may have read it already
     if not isinstance(file, io.TextIOBase) and isinstance(content := file.read(), _BYTES):
-        return Encoded(f"image {place}", bytes(content))
+        return ImageBytes(f"image {place}", bytes(content))
     raise ValueError('give a file that was opened in binary mode, "rb"')

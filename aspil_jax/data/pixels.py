@@ -5,6 +5,7 @@ Pillow's own settings belong to the host program, so nothing here changes them.
 
 import contextlib
 import functools
+import hashlib
 import io
 import sys
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, JpegImagePlugin
 
-from aspil_jax.data.given_images import Encoded, Source
+from aspil_jax.data.given_images import ImageBytes, Source
 
 MAX_PIXELS = 300_000_000
 
@@ -45,12 +46,13 @@ class Decoded(NamedTuple):
     pixels: np.ndarray
     kept_share: float  # of the picture, after any crop
     brightest: int | None  # its largest value, if it has 16 bits a channel
+    digest: int  # 64 bits, of the whole upright picture before it is cropped, resized or scaled
 
 
 def decode(source: Source, reading: Reading) -> Decoded:
     if isinstance(source, np.ndarray):
         if source.shape == reading.shape:
-            return Decoded(source, 1.0, None)
+            return Decoded(source, 1.0, None, _digest(source))
         source = Image.fromarray(source)
     if isinstance(source, Image.Image):
         image, deep = _upright(_copy(source)), None
@@ -71,7 +73,9 @@ def decode(source: Source, reading: Reading) -> Decoded:
         image = Image.fromarray(np.minimum(deep >> (bits - 8), 255).astype(np.uint8))
     stretch = image.width * reading.shape[0] / (image.height * reading.shape[1])
     kept_share = min(stretch, 1 / stretch) if reading.fit == "crop" else 1.0
-    return Decoded(_fitted(_rgb(image), reading), kept_share, brightest)
+    image = _rgb(image)
+    digest = _digest(np.asarray(image) if deep is None else deep.astype("<u2"))
+    return Decoded(_fitted(image, reading), kept_share, brightest, digest)
 
 
 def fitted_arrays(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -81,6 +85,12 @@ def fitted_arrays(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.stack([_fitted(Image.fromarray(image), Reading(shape)) for image in images])
 
 
+def _digest(picture: np.ndarray) -> int:
+    state = hashlib.sha256(f"{picture.shape[1]}x{picture.shape[0]}".encode())
+    state.update(np.ascontiguousarray(picture).data)
+    return int.from_bytes(state.digest()[:8])
+
+
 @functools.cache
 def _add_heif() -> None:
     import pi_heif
@@ -88,7 +98,9 @@ def _add_heif() -> None:
     pi_heif.register_heif_opener()
 
 
-def _from_file(source: Path | Encoded, reading: Reading) -> tuple[Image.Image, np.ndarray | None]:
+def _from_file(
+    source: Path | ImageBytes, reading: Reading
+) -> tuple[Image.Image, np.ndarray | None]:
     """Returns the upright image, with its 16-bit values if it is in colour and has them."""
     # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
     with _stream(source) as stream:
@@ -127,8 +139,8 @@ def _for_low_bytes(tile: Any) -> Any:
     return tile._replace(args=(swapped, *others) if others else swapped)
 
 
-def _stream(source: Path | Encoded) -> BinaryIO:
-    if isinstance(source, Encoded):
+def _stream(source: Path | ImageBytes) -> BinaryIO:
+    if isinstance(source, ImageBytes):
         return io.BytesIO(source.content)
     if source.is_file():  # opening a pipe would wait for ever
         return source.open("rb")

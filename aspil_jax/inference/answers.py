@@ -49,7 +49,7 @@ def answers_on(
     decoder, places, parts = Decoder(snapshot.reading), [], []
     hashes: list[ImageHash] = []
     known = [(source, place) for place, (source, name) in enumerate(given) if name in label_of]
-    for pixels, in_batch in decoder.batches(with_progress(known)):
+    for pixels, in_batch, _ in decoder.batches(with_progress(known)):
         features, logits = predictor.of_pixels(pixels, use_cache=True)
         kept = features if snapshot.is_solved else features[:, :0]
         parts.append((logits.argmax(1), top_probabilities(logits), kept))

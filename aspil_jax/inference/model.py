@@ -81,7 +81,7 @@ class Model:
         if isinstance(images, np.ndarray) and images.shape[1:] == self.image_shape:
             return score(images)
         decoder = Decoder(self._predictor.snapshot.reading)
-        parts = [score(pixels) for pixels, _ in decoder.batches((one, None) for one in sources)]
+        parts = [score(batch.pixels) for batch in decoder.batches((one, None) for one in sources)]
         decoder.report()
         parts = parts or [score(np.zeros((0, *self.image_shape), np.uint8))]
         return Scored(*map(np.concatenate, zip(*parts, strict=True)))

@@ -77,7 +77,9 @@ def _confused_pairs(answers: Answers, wrong: np.ndarray, names: list[str]) -> Ta
 
 def _figures(answers: Answers, shown: np.ndarray, snapshot: TaskSnapshot) -> Iterator[str]:
     decoder = Decoder(snapshot.reading._replace(shape=(_SIDE, _SIDE, 3), fit="pad"))
-    for thumbnails, places in decoder.batches((answers.sources[place], place) for place in shown):
+    for thumbnails, places, _ in decoder.batches(
+        (answers.sources[place], place) for place in shown
+    ):
         for thumbnail, place in zip(thumbnails, places, strict=True):
             Image.fromarray(thumbnail).save(jpeg := io.BytesIO(), "JPEG", quality=85)
             source = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"

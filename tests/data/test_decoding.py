@@ -103,7 +103,7 @@ def test_every_unreadable_file_is_listed_with_its_cause(tmp_path, monkeypatch):
     Image.new("RGB", (21, 20)).save(tmp_path / "huge.png")
     Image.new("F", (4, 4), 0.5).save(tmp_path / "float.tif")
     decoder, limit = Decoder(Reading(SHAPE)), Image.MAX_IMAGE_PIXELS
-    ((_, read),) = decoder.batches((file, file.name) for file in tmp_path.iterdir())
+    ((_, read, _),) = decoder.batches((file, file.name) for file in tmp_path.iterdir())
     assert (read, limit) == (["good.png"], Image.MAX_IMAGE_PIXELS)
     with pytest.raises(InputError, match=r"Cannot read 8 images.*--skip_unreadable") as refusal:
         decoder.report(skip_unreadable=False)
@@ -172,6 +172,31 @@ def test_a_sensors_values_in_a_16_bit_file_are_named_and_then_read(bits, kind):
     np.testing.assert_array_equal(decoded(file, bit_depth=16), values >> 8)
     with pytest.raises(InputError, match=r"too large for data.bit_depth=9"):
         decoded(file, bit_depth=9)
+
+
+def digest(given, **reading):
+    (batch,) = Decoder(Reading(SHAPE, **reading)).batches((one, None) for one in as_sources(given))
+    return batch.digests[0]
+
+
+@pytest.mark.parametrize("picture", [COLOUR, np.tile(COLOUR, (40, 3, 1))], ids=["fits", "tall"])
+def test_a_digest_depends_on_the_pixels_alone(picture):
+    image, exif = Image.fromarray(picture), Image.Exif()
+    exif[0x0112] = 6
+    turned = saved(Image.fromarray(np.rot90(picture)), exif=exif)
+    forms = [picture, image, saved(image), saved(image, "bmp"), image.convert("RGBA"), turned]
+    (only,) = {digest(form, fit=fit) for form in forms for fit in ("crop", "pad", "stretch")}
+    assert 0 <= only < 2**64
+
+
+def test_a_digest_sees_what_cropping_and_scaling_drop():
+    tall, deep = np.tile(COLOUR, (3, 1, 1)), GREY[..., 0].astype(np.uint16) << 4
+    retouched = tall.copy()
+    retouched[0, 0, 0] ^= 1
+    np.testing.assert_array_equal(decoded(tall), decoded(retouched))
+    assert len({digest(one) for one in (tall, retouched, tall.reshape(16, 48, 3))}) == 3
+    file, other = saved(Image.fromarray(deep)), saved(Image.fromarray(deep + 1))
+    assert digest(file, bit_depth=12) == digest(file, bit_depth=16) != digest(other, bit_depth=16)
 
 
 def test_padding_and_stretching_keep_what_a_crop_drops():

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from aspil_jax.data.decoding import decode_splits
-from aspil_jax.data.given_images import Encoded
+from aspil_jax.data.given_images import ImageBytes
 from aspil_jax.data.images import Dataset
 from aspil_jax.data.pixels import Reading
 from aspil_jax.data.sources import download
@@ -41,7 +41,7 @@ def load(location: Path, reading: Reading, mirror: str = "") -> Dataset:
     label_of = {str(number): label for label, number in enumerate(classes)}
     train, test = (
         [
-            (Encoded(f"{source / name}", files[name]), label_of[labels[image]])
+            (ImageBytes(f"{source / name}", files[name]), label_of[labels[image]])
             for image, name in names.items()
             if is_train[image] == mark
         ]

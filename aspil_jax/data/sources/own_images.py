@@ -134,7 +134,7 @@ def read(
         items = splits.held_out if split else splits.train
         tagged = [(one, (name, name_of(one, n))) for n, (one, name) in enumerate(items)]
         examples: list[Example] = []
-        for pixels, tags in decoder.batches(with_progress(tagged)):
+        for pixels, tags, _ in decoder.batches(with_progress(tagged)):
             batch = []
             for image, (name, path) in zip(pixels, tags, strict=True):
                 placed = copies.Placed((hashed := ImageHash(image)).digest, name, split, path)

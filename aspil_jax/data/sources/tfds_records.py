@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from aspil_jax.data.decoding import decode_splits
-from aspil_jax.data.given_images import Encoded
+from aspil_jax.data.given_images import ImageBytes
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.pixels import Reading
 from aspil_jax.errors import InputError, one_line
@@ -91,13 +91,13 @@ def _image_and_label(info: Any) -> tuple[str, str]:
     )
 
 
-def _labelled(builder: Any, split: str, image: str, label: str) -> list[tuple[Encoded, int]]:
+def _labelled(builder: Any, split: str, image: str, label: str) -> list[tuple[ImageBytes, int]]:
     undecoded = builder.as_data_source(split, decoders={image: tfds.decode.SkipDecoding()})
     # TFDS shuffles its records. Where they have ids, those restore the published order, so that
     # every form of CIFAR-100 gives the same run.
     records = sorted(undecoded, key=lambda record: record.get("id", 0))
     return [
-        (Encoded(f"{split} record {number}", record[image]), int(record[label]))
+        (ImageBytes(f"{split} record {number}", record[image]), int(record[label]))
         for number, record in enumerate(records)
         if record[label] >= 0  # a withheld label is -1
     ]
