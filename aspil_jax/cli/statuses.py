@@ -42,7 +42,8 @@ def _run(name: str, words: Sequence[str], owns_process: bool) -> None:
         from aspil_jax.data import pixels
 
         run = getattr(importlib.import_module(f"aspil_jax.cli.{command.module}"), command.function)
-    logging.getLogger("absl").setLevel(logging.CRITICAL)  # orbax warns of what users cannot fix
+    for library in ("absl", "imagecodecs", "tifffile"):  # they warn of what users cannot fix
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     Image.MAX_IMAGE_PIXELS = pixels.MAX_PIXELS  # Pillow's own limit refuses a large scan
     for file in given.plugin:
         run_plugin(file)

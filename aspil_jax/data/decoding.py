@@ -14,7 +14,7 @@ from aspil_jax.data.copies import Placed, warn_of_misplaced_copies
 from aspil_jax.data.given_images import Source, name_of
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.data.known_images import ImageHash
-from aspil_jax.data.pixels import Decoded, Reading, decode
+from aspil_jax.data.pixels import Decoded, Reading, UnstatedDepthError, decode
 from aspil_jax.errors import InputError, one_line
 from aspil_jax.system.terminal import bulleted, note, plural, progress_bar
 
@@ -24,7 +24,6 @@ MAX_BYTES = 4_000_000_000  # of pixels at the model's size; training holds sever
 
 _BATCH = 128
 _THREADS = 4
-_SENSOR_DEPTHS = (8, 10, 12, 14)
 _MANY = 0.2  # as a share of the images
 
 
@@ -79,7 +78,8 @@ class Decoder:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._problems: list[str] = []
-        self._count = self._mostly_cropped = self._deep = self._brightest = 0
+        self._seeming_depths: set[int] = set()
+        self._count = self._mostly_cropped = 0
 
     def batches(self, items: Iterable[tuple[Source, Tag]]) -> Iterator[DecodedBatch[Tag]]:
         """Yields the readable images in order, with their tags."""
@@ -89,35 +89,33 @@ class Decoder:
                 started = [(pool.submit(self._decode, one, n), tag) for n, (one, tag) in batch]
                 outcomes = [(future.result(), tag) for future, tag in started]
                 self._problems += [outcome for outcome, _ in outcomes if isinstance(outcome, str)]
-                if read := [(one, tag) for one, tag in outcomes if isinstance(one, Decoded)]:
-                    self._tally([one for one, _ in read])
+                if read := [one for one, _ in outcomes if isinstance(one, Decoded)]:
+                    self._count += len(read)
+                    self._mostly_cropped += sum(one.kept_share < 0.5 for one in read)
                     yield DecodedBatch(
-                        np.stack([one.pixels for one, _ in read]),
-                        [tag for _, tag in read],
-                        [one.digest for one, _ in read],
+                        np.stack([one.pixels for one in read]),
+                        [tag for one, tag in outcomes if isinstance(one, Decoded)],
+                        [one.digest for one in read],
                     )
 
-    def report(self, skip_unreadable: bool | None = None, is_new_model: bool = False) -> None:
+    def report(self, skip_unreadable: bool | None = None) -> None:
         """Lists the unreadable files: in a note if `skip_unreadable`, and otherwise in an error.
 
         Pass None if the caller has no --skip_unreadable flag for the error to suggest.
         """
-        if self._problems:
-            images, problems = plural(len(self._problems), "image"), bulleted(self._problems)
-            if not skip_unreadable:
-                way_out = "" if skip_unreadable is None else ", or pass --skip_unreadable"
-                raise InputError(f"Cannot read {images}. Fix or remove each{way_out}.{problems}")
-            note(f"Skipped {images} that cannot be read:{problems}")
-        bits = next((bits for bits in _SENSOR_DEPTHS if not self._brightest >> bits), None)
-        if bits and self._brightest and not self._reading.bit_depth:
-            message = (
-                f"{plural(self._deep, '16-bit image')} with no value over {self._brightest:,} of "
-                f"65,535 would be read as nearly black. They seem to hold {bits}-bit values: train "
-                f"with --config.data.bit_depth={bits}, or with 16 if they really are that dark."
+        if not self._problems:
+            return
+        images, problems = plural(len(self._problems), "image"), bulleted(self._problems)
+        if self._seeming_depths:
+            problems += (
+                f"\nThose 16-bit files seem to hold {max(self._seeming_depths)}-bit values. Teach "
+                f"the model with --config.data.bit_depth={max(self._seeming_depths)}, or with 16 "
+                "if they look as they should. If others use all 16 bits, rescale these."
             )
-            if is_new_model and self._deep >= _MANY * self._count:
-                raise InputError(message)
-            warnings.warn(message, stacklevel=2)
+        if not skip_unreadable:
+            way_out = "" if skip_unreadable is None else ", or pass --skip_unreadable"
+            raise InputError(f"Cannot read {images}. Fix or remove each{way_out}.{problems}")
+        note(f"Skipped {images} that cannot be read:{problems}")
 
     def warn_of_crops(self) -> None:
         if self._mostly_cropped >= max(1, _MANY * self._count):
@@ -128,19 +126,15 @@ class Decoder:
                 stacklevel=2,
             )
 
-    def _tally(self, read: list[Decoded]) -> None:
-        brightest = [one.brightest for one in read if one.brightest is not None]
-        self._count += len(read)
-        self._mostly_cropped += sum(one.kept_share < 0.5 for one in read)
-        self._deep += len(brightest)
-        self._brightest = max([self._brightest, *brightest])
-
     def _decode(self, source: Source, place: int) -> Decoded | str:
         """Returns the pixels, or a message that says why they cannot be read."""
         try:
             return decode(source, self._reading)
+        except UnstatedDepthError as error:
+            self._seeming_depths.add(error.bits)
+            reason = str(error)
         except (UnidentifiedImageError, SyntaxError):
             reason = "damaged, or in a format that must first be converted to JPEG or PNG"
-        except Exception as error:  # Pillow's decoders raise many kinds on a damaged file
+        except Exception as error:  # the decoders raise many kinds on a damaged file
             reason = getattr(error, "strerror", None) or one_line(error)
         return f"{name_of(source, place)}: {reason}"

@@ -1,30 +1,24 @@
-"""Turns one image into the upright RGB pixels that a model takes.
-
-Pillow's own settings belong to the host program, so nothing here changes them.
-"""
+"""Turns one image into the upright RGB pixels that a model takes."""
 
 import contextlib
-import functools
 import hashlib
-import io
-import sys
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps, JpegImagePlugin
+from PIL import Image, ImageOps
 
-from aspil_jax.data.given_images import ImageBytes, Source
+from aspil_jax.data.given_images import Source
+from aspil_jax.data.pictures import Samples, as_image, read_picture
+from aspil_jax.system.budget import Budget
 
 MAX_PIXELS = 300_000_000
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF", "PPM")
+_BEING_DECODED = Budget(50_000_000)  # pixels, in the whole process: four photos of 12 megapixels
+_STRIP_PIXELS = 2**18  # a picture is worked on in strips, so that it is not copied whole
 _DRAFT_MARGIN = 4  # a large JPEG decodes at reduced size, but at least this times the model's
-_JPEG_START = b"\xff\xd8\xff"
-_PNG_START = b"\x89PNG\r\n\x1a\n"
-_PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"IDAT", b"IEND")
-_OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+_SENSOR_DEPTHS = (8, 10, 12, 14)
+_NEARLY_WHITE = 240
 
 
 class Reading(NamedTuple):
@@ -45,37 +39,32 @@ class Reading(NamedTuple):
 class Decoded(NamedTuple):
     pixels: np.ndarray
     kept_share: float  # of the picture, after any crop
-    brightest: int | None  # its largest value, if it has 16 bits a channel
     digest: int  # 64 bits, of the whole upright picture before it is cropped, resized or scaled
 
 
+class UnstatedDepthError(ValueError):
+    """A 16-bit picture seems to use only its low `bits`, and nothing says whether it does."""
+
+    def __init__(self, largest: int, is_negative: bool) -> None:
+        shade = "white" if is_negative else "black"
+        super().__init__(f"nearly {shade}, with no value over {largest:,} of 65,535")
+        self.bits = next(bits for bits in _SENSOR_DEPTHS if not largest >> bits)
+
+
 def decode(source: Source, reading: Reading) -> Decoded:
-    if isinstance(source, np.ndarray):
-        if source.shape == reading.shape:
-            return Decoded(source, 1.0, None, _digest(source))
-        source = Image.fromarray(source)
-    if isinstance(source, Image.Image):
-        image, deep = _upright(_copy(source)), None
-    else:
-        image, deep = _from_file(source, reading)
-    # Netpbm's reader gives 32-bit pixels, of which 16 are in use.
-    if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
-        deep = np.asarray(image)
-    elif image.mode in ("I", "F"):
-        raise ValueError("signed or 32-bit pixels; save it with 8 or 16 bits a channel")
-    brightest = None
-    if deep is not None:
-        brightest, bits = int(np.atleast_3d(deep)[..., :3].max()), reading.bit_depth or 16
-        if brightest >> bits:
-            raise ValueError(
-                f"it has values up to {brightest}, too large for data.bit_depth={bits}"
-            )
-        image = Image.fromarray(np.minimum(deep >> (bits - 8), 255).astype(np.uint8))
-    stretch = image.width * reading.shape[0] / (image.height * reading.shape[1])
-    kept_share = min(stretch, 1 / stretch) if reading.fit == "crop" else 1.0
-    image = _rgb(image)
-    digest = _digest(np.asarray(image) if deep is None else deep.astype("<u2"))
-    return Decoded(_fitted(image, reading), kept_share, brightest, digest)
+    """Returns an image's pixels. It waits while other threads hold too many of their own."""
+    if isinstance(source, np.ndarray) and source.shape == reading.shape:
+        return Decoded(source, 1.0, _digest(source.shape[1::-1], [source.tobytes()]))
+    with contextlib.ExitStack() as held:
+
+        def reserve(width: int, height: int, share: float = 1.0) -> None:
+            if width * height > MAX_PIXELS:
+                raise ValueError(f"{width}x{height} is over {MAX_PIXELS:,} pixels")
+            held.close()  # a second claim replaces the first
+            held.enter_context(_BEING_DECODED.taking(round(share * width * height)))
+
+        least_side = _DRAFT_MARGIN * max(reading.shape[:2])
+        return _decoded(read_picture(source, least_side, reserve), reading)
 
 
 def fitted_arrays(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -85,109 +74,73 @@ def fitted_arrays(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.stack([_fitted(Image.fromarray(image), Reading(shape)) for image in images])
 
 
-def _digest(picture: np.ndarray) -> int:
-    state = hashlib.sha256(f"{picture.shape[1]}x{picture.shape[0]}".encode())
-    state.update(np.ascontiguousarray(picture).data)
+def _decoded(picture: Image.Image | Samples, reading: Reading) -> Decoded:
+    if isinstance(picture, Samples):
+        image = _rgb(_in_8_bits(picture, reading.bit_depth))
+        values = (picture.values[top:bottom] for _, top, _, bottom in _strips(image))
+        content = ((~one if picture.is_negative else one).astype("<u2").tobytes() for one in values)
+    else:
+        image = _rgb(picture)
+        content = (image.crop(strip).tobytes() for strip in _strips(image))
+    stretch = image.width * reading.shape[0] / (image.height * reading.shape[1])
+    kept_share = min(stretch, 1 / stretch) if reading.fit == "crop" else 1.0
+    return Decoded(_fitted(image, reading), kept_share, _digest(image.size, content))
+
+
+def _strips(image: Image.Image) -> Iterator[tuple[int, int, int, int]]:
+    rows = max(1, _STRIP_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        yield 0, top, image.width, min(top + rows, image.height)
+
+
+def _digest(size: tuple[int, ...], content: Iterable[bytes]) -> int:
+    state = hashlib.sha256(f"{size[0]}x{size[1]}".encode())
+    for part in content:
+        state.update(part)
     return int.from_bytes(state.digest()[:8])
 
 
-@functools.cache
-def _add_heif() -> None:
-    import pi_heif
-
-    pi_heif.register_heif_opener()
-
-
-def _from_file(
-    source: Path | ImageBytes, reading: Reading
-) -> tuple[Image.Image, np.ndarray | None]:
-    """Returns the upright image, with its 16-bit values if it is in colour and has them."""
-    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
-    with _stream(source) as stream:
-        try:
-            return _from_stream(stream, reading)
-        except (OSError, ValueError, SyntaxError):
-            stream.seek(0)
-            if stream.read(len(_PNG_START)) != _PNG_START:
-                raise
-            return _from_stream(io.BytesIO(_without_metadata(stream.read())), reading)
-
-
-def _from_stream(stream: BinaryIO, reading: Reading) -> tuple[Image.Image, np.ndarray | None]:
-    image = _opened(stream)
-    if image.width * image.height > MAX_PIXELS:
-        raise ValueError(f"{image.width}x{image.height} is over {MAX_PIXELS:,} pixels")
-    image.draft(None, (_DRAFT_MARGIN * max(reading.shape[:2]),) * 2)
-    if image.format == "PPM" and image.tile[0][::3] == ("ppm", ("RGB", 65535)):
-        stream.seek(image.tile[0].offset)  # Pillow would round these values to 8 bits
-        values = np.frombuffer(stream.read(), ">u2", 3 * image.width * image.height)
-        return image, values.reshape(image.height, image.width, 3)
-    tiles = [_for_low_bytes(tile) for tile in image.tile]
-    if tiles == image.tile:
-        return _upright(image), None
-    high, low = np.asarray(_upright(image), np.uint16), _opened(stream)
-    low.tile = tiles
-    return image, high << 8 | np.asarray(_upright(low))
-
-
-def _for_low_bytes(tile: Any) -> Any:
-    """Pillow reads only the high bytes of 16-bit colour; in the other byte order, the low ones."""
-    packing, *others = tile.args if isinstance(tile.args, tuple) and tile.args else [tile.args]
-    if not str(packing).startswith(("RGB;16", "RGBA;16")) or packing[-1] not in _OTHER_BYTE:
-        return tile
-    swapped = packing[:-1] + _OTHER_BYTE[packing[-1]]
-    return tile._replace(args=(swapped, *others) if others else swapped)
-
-
-def _stream(source: Path | ImageBytes) -> BinaryIO:
-    if isinstance(source, ImageBytes):
-        return io.BytesIO(source.content)
-    if source.is_file():  # opening a pipe would wait for ever
-        return source.open("rb")
-    if source.exists():
-        raise ValueError("not a file")
-    raise ValueError("a link that leads to nothing" if source.is_symlink() else "no such file")
-
-
-def _opened(stream: BinaryIO) -> ImageFile.ImageFile:
-    stream.seek(0)
-    if stream.read(len(_JPEG_START)) == _JPEG_START:
-        stream.seek(0)
-        return JpegImagePlugin.JpegImageFile(stream)  # `Image.open` refuses 200 megapixels
-    _add_heif()
-    return Image.open(stream, formats=_FORMATS)
-
-
-def _without_metadata(png: bytes) -> bytes:
-    """Returns a PNG with only those of these chunks that its pixels need.
-
-    Pillow refuses a file for a large or damaged profile or comment.
-    """
-    chunks, start = [_PNG_START], 0
-    while start < len(png):
-        stop = start + 12 + int.from_bytes(png[start : start + 4])
-        chunks += [png[start:stop]] if png[start + 4 : start + 8] in _PNG_PIXEL_CHUNKS else []
-        start = stop
-    return b"".join(chunks)
-
-
-def _copy(image: Image.Image) -> Image.Image:
-    copy = image.copy()
-    copy.format = image.format
-    return copy
-
-
-def _upright(image: Image.Image) -> Image.Image:
-    image.load()
-    with contextlib.suppress(Exception):  # damaged EXIF raises many kinds, and the pixels are sound
-        ImageOps.exif_transpose(image, in_place=True)
-    return image
+def _in_8_bits(samples: Samples, bit_depth: int) -> Image.Image:
+    """Returns the top 8 of the bits in use. Raises if it is unclear how many those are."""
+    values, mode, stated_bits, is_negative = samples
+    colours = values[..., : len(mode.rstrip("Aa"))]
+    largest, bits = int(colours.max()), stated_bits or bit_depth
+    if is_negative and not stated_bits and colours.min() > 65535 - largest:
+        # It was inverted over all 16 bits, so the unused ones are set.
+        largest, is_negative = 65535 - int(colours.min()), False
+    # Multiples of 257 were widened from 8 bits, and are as dark as they look.
+    if not bits and not largest >> max(_SENSOR_DEPTHS) and (colours % 257).any():
+        raise UnstatedDepthError(largest, is_negative)
+    bits = bits or 16
+    if largest >> bits:
+        raise ValueError(f"it has values up to {largest}, too large for data.bit_depth={bits}")
+    narrow = np.empty(values.shape, np.uint8)
+    np.right_shift(values, bits - 8, out=narrow, casting="unsafe")
+    if samples.is_negative:
+        narrow[..., 0] ^= 255
+    if mode[-1] in "Aa" and values[..., -1].max() >> bits:  # the alpha has all 16 bits
+        narrow[..., -1] = values[..., -1] >> 8
+    image = as_image(narrow, mode)
+    return image.convert(mode.upper()) if mode.endswith("a") else image
 
 
 def _rgb(image: Image.Image) -> Image.Image:
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    """Returns the picture over white. Raises if that hides what it shows."""
+    if not image.has_transparency_data:
+        return image if image.mode == "RGB" else image.convert("RGB")
+    flat, levels = Image.new("RGB", image.size), np.zeros((4, 256), np.int64)
+    for strip in _strips(image):
+        part = image.crop(strip).convert("RGBA")
+        levels += np.reshape(part.histogram(), (4, 256))
+        flat.paste(Image.alpha_composite(Image.new("RGBA", part.size, "white"), part), strip)
+    is_drawn, alphas = np.count_nonzero(levels) > 4, levels[3]
+    if is_drawn and alphas[:255].any():
+        visible = np.reshape(flat.histogram(), (3, 256))[:, :_NEARLY_WHITE].sum(1).max()
+        if visible <= min(alphas[:128].sum(), alphas[128:].sum()) / 100:  # a speck does not count
+            raise ValueError(
+                "blank over white, which replaces its transparency; save it on a darker ground"
+            )
+    return flat
 
 
 def _fitted(image: Image.Image, reading: Reading) -> np.ndarray:

@@ -1,7 +1,11 @@
 """Settings that suit XLA to this machine without the user setting anything."""
 
+import contextlib
 import functools
+import glob
 import os
+import re
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +15,8 @@ import jax
 from aspil_jax.system.heap import keep_heap, mapped_regions
 
 Result = TypeVar("Result")
+
+_DAMAGED_ENTRY = re.compile(r"Error reading persistent compilation cache entry for '(.+?)'")
 
 
 def cache_folder() -> Path:
@@ -30,6 +36,25 @@ def tune_process() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None and not may_hang:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # On a GPU, JAX adds XLA's autotune cache, where a failed or clashing write ends the process.
+    if "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES" not in os.environ:
+        jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
+    warnings.showwarning = functools.partial(_mend_cache_or_show, warnings.showwarning)
+
+
+def _mend_cache_or_show(show: Callable[..., None], message: Warning | str, *details: Any) -> None:
+    """Deletes a program's cache entries if the warning says that one cannot be read.
+
+    A kill or a full disk leaves half of an entry, and JAX never writes over one.
+    """
+    if damaged := _DAMAGED_ENTRY.match(str(message)):
+        folder = Path(jax.config.values["jax_compilation_cache_dir"])
+        with contextlib.suppress(OSError):
+            if entries := list(folder.glob(f"{glob.escape(damaged[1])}-*-cache")):
+                for entry in entries:
+                    entry.unlink(missing_ok=True)
+                return
+    show(message, *details)
 
 
 def make_room_for_programs(share: float = 2 / 3) -> None:

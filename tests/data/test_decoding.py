@@ -1,32 +1,23 @@
 import io
 import os
-import struct
+import threading
+import time
 import warnings
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pillow_heif
 import pytest
+from decoded_images import COLOUR, GREY, SHAPE, SMOOTH, chunk, decoded, digest, saved
 from PIL import Image
 from tiny import ROOT
 
 from aspil_jax import InputError
 from aspil_jax.data import pixels
 from aspil_jax.data.decoding import Decoder
-from aspil_jax.data.given_images import as_sources
 from aspil_jax.data.pixels import Reading
-
-SHAPE = (16, 16, 3)
-COLOUR = np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8)
-GREY = COLOUR[..., :1].repeat(3, -1)
-SMOOTH = np.asarray(Image.fromarray(COLOUR[:2, :2]).resize((16, 16), Image.Resampling.BICUBIC))
-
-
-def decoded(given, **reading):
-    decoder = Decoder(Reading(SHAPE, **reading))
-    batches = list(decoder.batches((source, None) for source in as_sources(given)))
-    decoder.report(is_new_model=True)
-    return batches[0][0][0]
+from aspil_jax.system.budget import Budget
 
 
 def grey16(order):
@@ -115,7 +106,7 @@ def test_every_unreadable_file_is_listed_with_its_cause(tmp_path, monkeypatch):
         "link.jpg: a link that leads to nothing",
         "pipe.jpg: not a file",
         "huge.png: 21x20 is over 400 pixels",
-        "float.tif: signed or 32-bit",
+        "float.tif: signed, floating-point or 32-bit",
     ]:
         assert cause in str(refusal.value)
 
@@ -123,15 +114,6 @@ def test_every_unreadable_file_is_listed_with_its_cause(tmp_path, monkeypatch):
 def test_a_phones_heic_is_read_upright():
     top, bottom = decoded(ROOT / "tests/fixtures/red_over_blue.heic")[[2, 13], 8].astype(int)
     np.testing.assert_allclose([top, bottom], [(200, 30, 30), (30, 30, 200)], atol=8)
-
-
-def saved(image, kind="png", **options):
-    image.save(content := io.BytesIO(), kind, **options)
-    return content.getvalue()
-
-
-def chunk(kind, content):
-    return struct.pack(">I", len(content)) + kind + content + zlib.crc32(kind + content).to_bytes(4)
 
 
 @pytest.mark.parametrize(
@@ -150,33 +132,13 @@ def test_awkward_metadata_does_not_hide_sound_pixels(metadata):
         np.testing.assert_array_equal(decoded(png[:place] + metadata + png[place:]), COLOUR)
 
 
-def colour_png_of_16_bits(values):
-    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 16, 16, 16, 2, 0, 0, 0))
-    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
-
-
-@pytest.mark.parametrize("bits", [10, 12, 14])
-@pytest.mark.parametrize("kind", ["png", "tiff", "ppm", "colour png", "colour ppm"])
-def test_a_sensors_values_in_a_16_bit_file_are_named_and_then_read(bits, kind):
-    expected = COLOUR if "colour" in kind else GREY
-    values = expected.astype(np.uint16) << (bits - 8)
-    in_colour = {
-        "colour png": colour_png_of_16_bits(values),
-        "colour ppm": b"P6 16 16 65535\n" + values.astype(">u2").tobytes(),
-    }
-    file = in_colour.get(kind) or saved(Image.fromarray(values[..., 0]), kind)
-    with pytest.raises(InputError, match=f"nearly black.*data.bit_depth={bits}"):
-        decoded(file)
-    np.testing.assert_array_equal(decoded(file, bit_depth=bits), expected)
-    np.testing.assert_array_equal(decoded(file, bit_depth=16), values >> 8)
-    with pytest.raises(InputError, match=r"too large for data.bit_depth=9"):
-        decoded(file, bit_depth=9)
-
-
-def digest(given, **reading):
-    (batch,) = Decoder(Reading(SHAPE, **reading)).batches((one, None) for one in as_sources(given))
-    return batch.digests[0]
+@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA"])
+def test_a_png_with_a_large_profile_is_read_as_one_without(mode):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    image = Image.fromarray(np.dstack([COLOUR, COLOUR[::-1, :, 0]])[:12]).convert(mode)
+    awkward = saved(image, exif=exif, icc_profile=bytes(2_000_000))
+    assert digest(awkward) == digest(saved(image, exif=exif))
 
 
 @pytest.mark.parametrize("picture", [COLOUR, np.tile(COLOUR, (40, 3, 1))], ids=["fits", "tall"])
@@ -227,6 +189,77 @@ def test_every_form_in_which_a_program_holds_an_image_gives_the_same_pixels(tmp_
 def test_what_is_not_an_image_is_an_input_error(given):
     with pytest.raises(InputError):
         decoded(given)
+
+
+def test_large_images_are_decoded_one_at_a_time_and_small_ones_together(monkeypatch):
+    monkeypatch.setattr(pixels, "_BEING_DECODED", Budget(4 * 16 * 16))
+    fitted, together, held, crowds = pixels._fitted, threading.Barrier(4), [], []
+
+    def watched(image, reading):
+        if image.width == 16:
+            together.wait(30)
+        else:
+            held.append(image)
+            time.sleep(0.02)  # long enough for another thread to come in, if it may
+            crowds.append(len(held))
+            held.pop()
+        return fitted(image, reading)
+
+    monkeypatch.setattr(pixels, "_fitted", watched)
+    large = Image.fromarray(np.tile(COLOUR, (3, 3, 1)))
+    decoded([saved(Image.fromarray(COLOUR))] * 4)
+    decoded([saved(large, kind) for kind in ("png", "jpeg", "tiff", "webp")] + [large] * 2)
+    assert crowds == [1] * 6
+
+
+def icon(mode, ink=255):
+    """A square of `ink` on a transparent ground."""
+    image = Image.new("RGBA", (64, 64))
+    image.paste((ink, ink, ink, 255), (16, 16, 48, 48))
+    return image.convert(mode)
+
+
+def speckled(image):
+    image.putpixel((20, 20), (0, 0, 0, 255))
+    return image
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        *(saved(icon(mode)) for mode in ("RGBA", "LA", "P")),
+        *(saved(icon("RGBA"), kind) for kind in ("gif", "webp", "tiff")),
+        saved(icon("RGBA").convert("L"), transparency=0),
+        icon("RGBA", 245),
+        speckled(icon("RGBA")),
+        Image.fromarray(np.dstack([COLOUR, np.zeros((16, 16), np.uint8)])),
+    ],
+    ids=lambda _: "",
+)
+def test_a_picture_that_white_would_hide_is_refused(given):
+    with pytest.raises(InputError, match="image 1: blank over white"):
+        decoded([COLOUR, given])
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        icon("RGBA", 0),
+        icon("LA", 220),
+        Image.fromarray(255 - COLOUR // 32).convert("RGBA"),
+        Image.fromarray(np.random.default_rng(0).integers(0, 256, (600, 600, 4), np.uint8)),
+    ],
+    ids=["black", "pale", "faint but opaque", "of several strips"],
+)
+def test_any_other_picture_is_put_over_white(image):
+    flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    np.testing.assert_array_equal(decoded(saved(image)), decoded(np.asarray(flat)[..., :3]))
+
+
+def test_a_heics_thumbnail_does_not_stand_in_for_it():
+    picture = Image.fromarray(np.tile(COLOUR, (16, 16, 1)))
+    pillow_heif.from_pillow(picture).save(file := io.BytesIO(), thumbnails=[128])
+    assert digest(file) == digest(np.asarray(pillow_heif.open_heif(file)))
 
 
 def test_threads_leave_the_hosts_settings_alone_and_a_jpeg_may_pass_pillows_limit(monkeypatch):

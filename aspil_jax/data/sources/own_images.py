@@ -143,7 +143,7 @@ def read(
         return sorted(examples, key=lambda one: one[:2])
 
     own = OwnImages(decoded(0), decoded(1), splits.scored_on)
-    decoder.report(skip_unreadable, is_new_model=taught is not None and not names)
+    decoder.report(skip_unreadable)
     decoder.warn_of_crops()
     readable = {one.class_name for one in own.train}
     if empty := {
