@@ -77,20 +77,22 @@ def fitted_arrays(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def _decoded(picture: Image.Image | Samples, reading: Reading) -> Decoded:
     if isinstance(picture, Samples):
         image = _rgb(_in_8_bits(picture, reading.bit_depth))
-        values = (picture.values[top:bottom] for _, top, _, bottom in _strips(image))
-        content = ((~one if picture.is_negative else one).astype("<u2").tobytes() for one in values)
+        rows = (~row if picture.is_negative else row for row in picture.values)
+        content = (row.astype("<u2").tobytes() for row in rows)
     else:
         image = _rgb(picture)
-        content = (image.crop(strip).tobytes() for strip in _strips(image))
+        content = (strip.tobytes() for _, strip in _strips(image))
     stretch = image.width * reading.shape[0] / (image.height * reading.shape[1])
     kept_share = min(stretch, 1 / stretch) if reading.fit == "crop" else 1.0
     return Decoded(_fitted(image, reading), kept_share, _digest(image.size, content))
 
 
-def _strips(image: Image.Image) -> Iterator[tuple[int, int, int, int]]:
+def _strips(image: Image.Image) -> Iterator[tuple[int, Image.Image]]:
+    """Yields each strip after the number of its first row."""
     rows = max(1, _STRIP_PIXELS // image.width)
     for top in range(0, image.height, rows):
-        yield 0, top, image.width, min(top + rows, image.height)
+        box = 0, top, image.width, min(top + rows, image.height)
+        yield top, image if rows >= image.height else image.crop(box)
 
 
 def _digest(size: tuple[int, ...], content: Iterable[bytes]) -> int:
@@ -129,10 +131,10 @@ def _rgb(image: Image.Image) -> Image.Image:
     if not image.has_transparency_data:
         return image if image.mode == "RGB" else image.convert("RGB")
     flat, levels = Image.new("RGB", image.size), np.zeros((4, 256), np.int64)
-    for strip in _strips(image):
-        part = image.crop(strip).convert("RGBA")
+    for top, strip in _strips(image):
+        part = strip.convert("RGBA")
         levels += np.reshape(part.histogram(), (4, 256))
-        flat.paste(Image.alpha_composite(Image.new("RGBA", part.size, "white"), part), strip)
+        flat.paste(Image.alpha_composite(Image.new("RGBA", part.size, "white"), part), (0, top))
     is_drawn, alphas = np.count_nonzero(levels) > 4, levels[3]
     if is_drawn and alphas[:255].any():
         visible = np.reshape(flat.histogram(), (3, 256))[:, :_NEARLY_WHITE].sum(1).max()

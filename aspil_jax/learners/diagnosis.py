@@ -45,6 +45,8 @@ def _probe_predictions(features: np.ndarray, labels: np.ndarray, queries: np.nda
     from sklearn.exceptions import ConvergenceWarning  # slow to import
     from sklearn.linear_model import LogisticRegression
 
-    probe = LogisticRegression(C=_PROBE_INVERSE_PENALTY, max_iter=_PROBE_ITERATIONS)
+    probe = LogisticRegression(max_iter=_PROBE_ITERATIONS)
+    # These weights act as that C does, an argument that scikit-learn 1.10 deprecates.
+    weights = np.full(len(labels), _PROBE_INVERSE_PENALTY)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return probe.fit(features, labels).predict(queries)
+        return probe.fit(features, labels, weights).predict(queries)

@@ -1,3 +1,4 @@
+import hashlib
 import io
 import os
 import threading
@@ -149,6 +150,12 @@ def test_a_digest_depends_on_the_pixels_alone(picture):
     forms = [picture, image, saved(image), saved(image, "bmp"), image.convert("RGBA"), turned]
     (only,) = {digest(form, fit=fit) for form in forms for fit in ("crop", "pad", "stretch")}
     assert 0 <= only < 2**64
+
+
+def test_a_digest_keeps_its_value_since_saved_models_hold_it():
+    picture = np.tile(COLOUR, (40, 40, 1))[:, :601]
+    expected = hashlib.sha256(b"601x640" + picture.tobytes()).digest()[:8]
+    assert digest(saved(Image.fromarray(picture))) == int.from_bytes(expected)
 
 
 def test_a_digest_sees_what_cropping_and_scaling_drop():
