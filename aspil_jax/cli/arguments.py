@@ -68,6 +68,11 @@ class Parser(argparse.ArgumentParser):
             help=f"{meaning}; default: {DEFAULT_REJECTED_SHARE}",
         )
 
+    def add_columns(self) -> None:
+        for kind in ("path", "label"):
+            meaning = f"a list's column of {kind}s, by its heading or its number from 1"
+            self.add_argument(f"--{kind}_column", metavar="NAME", default="", help=meaning)
+
     def add_skip_unreadable(self) -> None:
         self.add_argument(
             "--skip_unreadable",

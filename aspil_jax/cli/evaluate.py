@@ -17,14 +17,15 @@ from aspil_jax.system.terminal import note, plural
 
 
 def run(flags: Namespace) -> None:
-    layout = with_overrides(default_config(), flags.overrides).data.layout
+    data = with_overrides(default_config(), flags.overrides).data
     if page := flags.mistakes and Path(flags.mistakes).expanduser():
         mistakes.require_writable(page)
     runtime.tune_process()
     workdir = Workdir(flags.workdir)
     snapshot = workdir.snapshot(flags.task)
     if flags.data:
-        answers = answers_on(Predictor(snapshot), flags.data, None, flags.skip_unreadable, layout)
+        how = data.layout, data.path_column, data.label_column
+        answers = answers_on(Predictor(snapshot), flags.data, None, flags.skip_unreadable, *how)
         scored = answers.record(snapshot)
     else:
         scored = evaluation_on_own_images(workdir, snapshot, flags.data_location)

@@ -11,7 +11,7 @@ from aspil_jax.cli import COMMANDS
 from aspil_jax.cli.arguments import Parser
 from aspil_jax.models.encoders import ENCODERS
 
-_DATA = "a folder of class folders, or a CSV file"
+_DATA = "a folder of class folders, or a list of paths and labels"
 _CONFIG = "a config file, or a bundled one's name"
 
 
@@ -19,6 +19,12 @@ def parsed(command: str, argv: Sequence[str]) -> Namespace:
     read = _READERS[command]
     prog = "aspil" if command == "train" else f"aspil {command}"
     return read(Parser(prog, inspect.getdoc(read) or ""), argv)
+
+
+def _with_columns(flags: Namespace) -> Namespace:
+    given = {"data.path_column": flags.path_column, "data.label_column": flags.label_column}
+    flags.overrides |= {name: value for name, value in given.items() if value}
+    return flags
 
 
 def _train(parser: Parser, argv: Sequence[str]) -> Namespace:
@@ -33,11 +39,12 @@ def _train(parser: Parser, argv: Sequence[str]) -> Namespace:
     parser.add_argument("--config", metavar="FILE", help=_CONFIG)
     parser.add_argument("--workdir", metavar="DIR", help="default: runs/<config name>")
     parser.add_time_limit()
+    parser.add_columns()
     group = parser.add_argument_group("several machines: start one process on each")
     group.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
     group.add_argument("--processes", metavar="N", type=int, help="how many there are")
     group.add_argument("--process_id", metavar="I", type=int, help="this one, from 0 to N - 1")
-    if not (flags := parser.parse(argv)).config:
+    if not (flags := _with_columns(parser.parse(argv))).config:
         parser.error("Give a config, as in --config=quickstart.py")
     return flags
 
@@ -60,7 +67,8 @@ def _learn(parser: Parser, argv: Sequence[str]) -> Namespace:
         "repository, or a folder",
     )
     parser.add_skip_unreadable()
-    flags = parser.parse(argv)
+    parser.add_columns()
+    flags = _with_columns(parser.parse(argv))
     if flags.encoder == "":
         parser.error("--encoder needs a name, as in --encoder=dinov2-small")
     if flags.encoder:
@@ -102,7 +110,8 @@ def _evaluate(parser: Parser, argv: Sequence[str]) -> Namespace:
         "--mistakes", metavar="FILE.html", help="also writes a page of the wrongly named images"
     )
     parser.add_skip_unreadable()
-    flags = parser.parse_without_overrides(argv, but="data.layout")
+    parser.add_columns()
+    flags = _with_columns(parser.parse_without_overrides(argv, but="data.layout"))
     if flags.data == "":
         parser.error("--data needs a folder")
     if flags.mistakes is not None and not (flags.mistakes and flags.data):

@@ -63,6 +63,8 @@ FIELDS: dict[str, Field] = {
     "data.fit": one_of("crop", "pad", "stretch"),
     "data.bit_depth": Field(0, "0, or a whole number from 8 to 16", _is_bit_depth),
     "data.layout": one_of("auto", "plain", "format1"),
+    "data.path_column": Field("", "a heading", lambda value: isinstance(value, str)),
+    "data.label_column": Field("", "a heading", lambda value: isinstance(value, str)),
     "data.stream": switch(False),
     "memory.size": whole(2000, 0),
     "model.backbone": text("resnet18"),

@@ -11,6 +11,8 @@ from aspil_jax.system.terminal import bulleted
 
 # These describe a whole data set, which `learn` does not have.
 _OF_A_DATA_SET = ("name", "task_sizes", "order_seed", "class_order", "validation_per_class")
+# These describe one call's folder or list, so the next call starts afresh.
+_OF_ONE_CALL = {"data.layout": "auto", "data.path_column": "", "data.label_column": ""}
 
 
 def base_config(
@@ -20,7 +22,7 @@ def base_config(
     if given is not None:
         return resolve(given)
     if saved is not None:
-        return _overridden(saved, {"data.layout": "auto"})  # a layout is of one folder
+        return _overridden(saved, _OF_ONE_CALL)
     return resolve(
         load_bundled("folder_encoder.py" if overrides.get("model.encoder") else "folder.py")
     )

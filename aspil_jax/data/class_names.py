@@ -23,6 +23,12 @@ def checked_class_name(label: object) -> str:
     return class_name(value)
 
 
+def means_unlabelled(name: str) -> bool:
+    """Returns whether a tool or a person gives this name to images that await a label."""
+    pattern = "un(labell?ed|sorted|classified|categori[sz]ed)|nolabel|to(sort|label)"
+    return bool(re.fullmatch(f"({pattern})(images|data)?", _plain_spelling(name)))
+
+
 def warn_of_lookalikes(known: Sequence[str], new: Iterable[str]) -> None:
     """Warns of each new class that differs from another only in case, spacing or accents."""
     by_spelling = {_plain_spelling(name): name for name in known}

@@ -3,7 +3,8 @@
 import itertools
 import mimetypes
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,13 @@ _READABLE = "jpg jpeg jpe jfif png webp bmp tif tiff gif avif heic heif hif pbm 
 # These count as images too, so that they are reported and not passed over in silence.
 _UNREADABLE = "jxl jp2 pam psd svg dng cr2 cr3 nef arw orf raf rw2"
 _IMAGE_SUFFIXES = tuple(f".{suffix}" for suffix in f"{_READABLE} {_UNREADABLE}".split())
-_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
+_LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx", ".parquet")
+_MOST_LISTS = 10  # in one folder; more are notes on single images
+# What systems and file servers keep among a user's files. A class may be called "#1" or "trash".
+_HIDDEN = re.compile(
+    r"(?is)\..*|[#@$~].*(recycle|snapshot|trash|thumb|eadir).*|__MACOSX|__pycache__|RECYCLER"
+    r"|System Volume Information|lost\+found|Network Trash Folder"
+)
 
 ClassFiles = list[tuple[Path, str]]  # each file, with its class's name
 
@@ -47,9 +54,12 @@ def images_under(paths: Iterable[Path]) -> Iterator[Path]:
 
 
 class Walk:
-    """Lists folders, and counts the entries that it skips."""
+    """Lists folders, and keeps track of the entries that it skips."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_unlabelled: Callable[[str], bool] = lambda name: False) -> None:
+        self.lists: set[Path] = set()  # files that may hold labels
+        self._is_unlabelled = is_unlabelled
+        self._unlabelled: set[Path] = set()
         self._skipped = self._found = 0
         self._loops: list[Path] = []
 
@@ -59,10 +69,10 @@ class Walk:
                 listed = sorted(listing, key=lambda entry: entry.name)
         except OSError as error:
             raise InputError(f"Cannot read the folder {folder}: {error.strerror}.") from error
-        found = Entries([], [], [])
+        found, lists = Entries([], [], []), []
         for entry in listed:
             path = folder / entry.name
-            if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
+            if _HIDDEN.fullmatch(entry.name):
                 self._skipped += 1
             elif entry.is_symlink() and is_broken_link(path):
                 if (mimetypes.guess_type(entry.name)[0] or "image").startswith("image"):
@@ -71,12 +81,19 @@ class Walk:
                     self._skipped += 1
             elif entry.is_symlink() and _leads_back_up(path):
                 self._loops.append(path)
+            elif entry.is_dir() and self._is_unlabelled(entry.name):
+                self._unlabelled.add(path)
             elif entry.is_dir():
                 found.folders.append(path)
             elif is_named_like_an_image(entry.name):
                 found.images.append(path)
             else:
                 self._skipped += 1
+                if entry.name.lower().endswith(_LIST_SUFFIXES) and entry.is_file():
+                    lists.append(path)
+        if 0 < len(lists) <= _MOST_LISTS:
+            stems = {image.stem for image in found.images}
+            self.lists.update(path for path in lists if path.stem not in stems)
         return found
 
     def images(self, folder: Path) -> Iterator[Path]:
@@ -114,6 +131,8 @@ class Walk:
         return [*itertools.chain(*found.values()), *links]
 
     def report(self) -> None:
+        if self._unlabelled:
+            note(f"Leaving out the images that have no label:{bulleted(sorted(self._unlabelled))}")
         if self._loops:
             note(f"Skipped links that lead back to a folder above them:{bulleted(self._loops)}")
         if self._skipped:

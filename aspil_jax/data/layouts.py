@@ -2,14 +2,16 @@
 
 import functools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
-from aspil_jax.data.class_names import class_name
+from aspil_jax.data import folder_doubts, lists_beside
+from aspil_jax.data.class_names import class_name, means_unlabelled
 from aspil_jax.data.folders import ClassFiles, Entries, Walk
-from aspil_jax.data.splits import SCORING_ROLES, Splits, are_splits_of_one_set, role_of
+from aspil_jax.data.masks import without_masks
+from aspil_jax.data.splits import SCORING_ROLES, Splits, role_of
 from aspil_jax.errors import InputError
-from aspil_jax.system.terminal import bulleted, note
+from aspil_jax.system.terminal import bulleted, note, some
 
 FORMAT_1_LAYOUT = "format1"  # "plain", for a run that also divided its images as format 1 did
 
@@ -18,8 +20,8 @@ _PLAIN_SCORING = ("val", "valid", "validation", "dev", "eval", "test", "testing"
 _IMAGE_FOLDER = re.compile(r"(?i)(jpeg|png)?(images?|imgs?)")
 _ANNOTATION_FOLDER = re.compile(r"(?i)labels?|annotations?|anns?|masks?|segmentation\w*")
 _HEAP = re.compile(r"(?i)((test|val)[_ -]?)?(images?|imgs?)|unknown|unlabell?ed")
-_MOST_SPLITS = 5
-_MOST_NAMED = 5
+
+_Files = tuple[ClassFiles, ClassFiles, str]  # for training, for scoring, and the latter's role
 
 
 def class_folders(root: Path, known: Collection[str] = (), layout: str = "auto") -> Splits:
@@ -27,29 +29,55 @@ def class_folders(root: Path, known: Collection[str] = (), layout: str = "auto")
 
     The layout "plain" takes `root/CLASS/`, or `root/train/CLASS/` beside `val/` or `test/`.
     """
-    return _Layout(known, is_plain=layout != "auto").read(root)
+    train, held_out, scored_on = _Layout(known, is_plain=layout != "auto").read(root)
+    if layout != FORMAT_1_LAYOUT:
+        train, held_out = (without_masks(part, layout == "plain") for part in (train, held_out))
+    return Splits(train, held_out, scored_on)
 
 
 class _Layout:
     def __init__(self, known: Collection[str], is_plain: bool) -> None:
-        self._known, self._is_plain, self._walk = set(known), is_plain, Walk()
-        self._peek = functools.cache(_entries_with_images)
+        self._known, self._is_plain = set(known), is_plain
+        # One walk looks ahead, so that the other reports only on the folders that are read.
+        self._scout, self._walk = Walk(self._is_unlabelled), Walk(self._is_unlabelled)
+        self._peek = functools.cache(self._entries_with_images)
 
-    def read(self, root: Path) -> Splits:
-        folder = self._unwrapped(root)
-        if train := self._training_folder(folder):
-            splits = self._by_split(folder, train)
-        elif self._has_scoring_splits_alone(folder):
-            splits = self._by_split(folder, None)
-        elif self._has_splits_in_each_class(folder):
-            splits = self._by_class_then_split(folder)
-        else:
-            self._require_clear_classes(folder)
-            splits = Splits(self._walk.classes(folder))
-            if folder != root:
-                note(f"Reading the classes in {folder}: {_some(self._names(folder))}.")
+    def read(self, root: Path) -> _Files:
+        try:
+            train, held_out, scored_on = self._files(root)
+            names = sorted({name for _, name in train + held_out})
+            is_settled = self._is_plain or not names or not self._known.isdisjoint(names)
+            if not is_settled and (other := folder_doubts.as_heaps(train + held_out, self._known)):
+                raise _ambiguity(root, other, names)
+        except InputError as error:
+            offer = lists_beside.offer_of(self._scout.lists | self._walk.lists)
+            raise InputError(f"{error}{offer}") from error
+        tables = set() if is_settled else self._scout.lists | self._walk.lists
+        if table := lists_beside.disagreeing(tables, train + held_out):
+            raise _ambiguity(root, f"By the labels in a list: give {table}", names)
         self._walk.report()
-        return splits
+        return train, held_out, scored_on
+
+    def _files(self, root: Path) -> _Files:
+        folder = self._unwrapped(root)
+        if (train := self._training_folder(folder)) or self._has_scoring_splits_alone(folder):
+            return self._by_split(folder, train)
+        if self._has_splits_in_each_class(folder):
+            return self._by_class_then_split(folder)
+        self._require_clear_classes(folder)
+        files = self._walk.classes(folder)
+        if folder != root:
+            note(f"Reading the classes in {folder}: {some(self._names(folder))}.")
+        return files, [], "validation"
+
+    def _is_unlabelled(self, name: str) -> bool:
+        return not self._is_plain and means_unlabelled(name) and name not in self._known
+
+    def _entries_with_images(self, folder: Path) -> Entries:
+        """Returns the folder's entries, without the folders that hold no image at any depth."""
+        images, folders, broken_links = self._scout.entries(folder)
+        filled = [inner for inner in folders if next(self._scout.images(inner), None)]
+        return Entries(images[: len(filled) + 1], filled, broken_links)
 
     def _unwrapped(self, folder: Path, is_split: bool = False) -> Path:
         """Descends through the folders that hold nothing but one more folder, as archives do."""
@@ -72,9 +100,8 @@ class _Layout:
         is_named_so = only.name == folder.name or _IMAGE_FOLDER.fullmatch(only.name)
         if is_named_so or self._known.intersection(names) or (len(names) > 1 and not self._known):
             return self._unwrapped(only, is_split)
-        raise self._ambiguity(
-            folder, f"As a wrapper around the classes {_some(names)}: give {innermost}"
-        )
+        other = f"As a wrapper around the classes {some(names)}: give {innermost}"
+        raise _ambiguity(folder, other, self._names(folder))
 
     def _innermost(self, folder: Path) -> Path:
         folders = self._peek(folder).folders
@@ -83,6 +110,10 @@ class _Layout:
 
     def _names(self, folder: Path) -> list[str]:
         return [class_name(inner.name) for inner in self._peek(folder).folders]
+
+    def _names_below(self, folder: Path, depth: int = 3) -> set[str]:
+        inside = self._peek(folder).folders if depth > 1 else []
+        return set(self._names(folder)).union(*(self._names_below(f, depth - 1) for f in inside))
 
     def _holds_only_folders(self, folder: Path) -> bool:
         return bool(self._peek(folder).folders) and not self._peek(folder).images
@@ -116,7 +147,7 @@ class _Layout:
         is_one_heap = len(names) == 1 and (_HEAP.fullmatch(names[0]) or names[0] == split.name)
         return bool(names) and not is_one_heap
 
-    def _by_split(self, folder: Path, train: Path | None) -> Splits:
+    def _by_split(self, folder: Path, train: Path | None) -> _Files:
         entries = self._walk.entries(folder)
         scored = _best_for_scoring(
             [inner for inner in entries.folders if self._is_labelled(inner)], self._is_plain
@@ -124,16 +155,17 @@ class _Layout:
         if unused := [
             path.name for part in entries for path in part if path not in (train, scored)
         ]:
-            note(f"Not using these in {folder}: {_some(unused, 4 * _MOST_NAMED)}.")
+            note(f"Not using these in {folder}: {some(unused, 20)}.")
         scored_on = (scored and role_of(scored.name)) or "validation"
         files: list[ClassFiles] = []
         for split, role in ((train, "training"), (scored, scored_on)):
             files.append([])
             if split:
                 inner = self._unwrapped(split, is_split=True)
+                self._require_clear_classes(inner, are_settled=bool(train) and split != train)
                 files[-1] = self._walk.classes(inner, may_be_empty=split == scored)
-                note(f"Reading {inner} as {role} images of {_some(self._names(inner))}.")
-        return Splits(files[0], files[1], scored_on)
+                note(f"Reading {inner} as {role} images of {some(self._names(inner))}.")
+        return files[0], files[1], scored_on
 
     def _has_splits_in_each_class(self, folder: Path) -> bool:
         def has_splits(inner: Path) -> bool:
@@ -147,7 +179,7 @@ class _Layout:
             and all(map(has_splits, folders))
         )
 
-    def _by_class_then_split(self, folder: Path) -> Splits:
+    def _by_class_then_split(self, folder: Path) -> _Files:
         inside = [
             split for inner in self._peek(folder).folders for split in self._peek(inner).folders
         ]
@@ -164,44 +196,39 @@ class _Layout:
         )
         note(
             f"Reading the classes in {folder}, each with its own training"
-            f"{f' and {scored_on}' * bool(held_out)} folder: {_some(self._names(folder))}."
+            f"{f' and {scored_on}' * bool(held_out)} folder: {some(self._names(folder))}."
         )
-        return Splits(train, held_out, scored_on)
+        return train, held_out, scored_on
 
-    def _require_clear_classes(self, folder: Path) -> None:
-        """Raises if the folders in `folder` look as much like splits as like classes."""
-        folders = self._peek(folder).folders
-        if self._is_plain or self._known.intersection(self._names(folder)):
+    def _require_clear_classes(self, folder: Path, are_settled: bool = False) -> None:
+        """Raises if the folders in `folder` look as much like something else as like classes."""
+        if self._is_plain:
             return
-        if len(folders) == 1 and len(self._peek(folders[0]).folders) > 1:
-            note(
-                f"warning: all of {folders[0]} counts as one class. If the folders inside it are "
-                "the classes, give that folder instead."
-            )
-        if not 1 < len(folders) <= _MOST_SPLITS:
-            return
-        nested = [inner for inner in folders if self._holds_only_folders(inner)]
-        for inner in folders:
-            if self._training_folder(innermost := self._innermost(inner)):
-                raise self._ambiguity(folder, f"As other files beside a data set: give {innermost}")
-        if are_splits_of_one_set(self._names(folder)) and not nested:
-            advice = "give a CSV file of their paths and labels"
-            raise self._ambiguity(folder, f"As splits whose images have no class folders: {advice}")
-        inside = {inner: self._names(self._innermost(inner)) for inner in nested}
-        # Photos are often filed by year, and classes seldom are.
-        shared = [
-            name for name in next(iter(inside.values()), []) if not re.match(r"(19|20)\d\d", name)
-        ]
-        shared = [
-            name for name in shared if all(name in inside.get(inner, ()) for inner in folders)
-        ]
-        trained = [names for inner, names in inside.items() if role_of(inner.name) == "train"]
-        for names in (shared, *trained):
+        names = self._names(folder)
+        siblings, folders = set(names), list(zip(names, self._peek(folder).folders, strict=True))
+        doubts = []
+        if not are_settled and self._known.isdisjoint(names):
+            inside = {
+                name: self._names(self._innermost(inner))
+                for name, inner in folders
+                if len(self._peek(inner).folders) > len(self._peek(inner).images)
+            }
             if len(names) > 1:
-                advice = "name them train and val, or give one of them"
-                raise self._ambiguity(
-                    folder, f"As splits with the classes {_some(names)}: {advice}"
+                sets = [self._innermost(inner) for _, inner in folders]
+                for one in filter(self._training_folder, sets):
+                    doubts.append(f"As other files beside a data set: give {one}")
+                doubts.append(folder_doubts.as_a_level_above(inside, len(names)) or "")
+            elif names and len(self._peek(folders[0][1]).folders) > 1:
+                note(
+                    f"warning: all of {folders[0][1]} counts as one class. If the folders inside "
+                    "it are the classes, give that folder instead."
                 )
+        for name, inner in folders:
+            if name not in self._known and not any(doubts):
+                below = self._names_below(inner)
+                doubts = [folder_doubts.as_a_stray(name, below, siblings) or ""]
+        if other := next(filter(None, doubts), None):
+            raise _ambiguity(folder, other, names)
 
     def _require_no_annotations(self, folder: Path) -> None:
         folders = Walk().entries(folder).folders
@@ -220,23 +247,13 @@ class _Layout:
                 "in a CSV file."
             )
 
-    def _ambiguity(self, folder: Path, other_reading: str) -> InputError:
-        plain = f"As the classes {_some(self._names(folder))}: add --config.data.layout=plain"
-        return InputError(f"{folder} can be read in two ways.{bulleted([other_reading, plain])}")
 
-
-def _entries_with_images(folder: Path) -> Entries:
-    """Returns the folder's entries, without the folders that hold no image at any depth."""
-    entries = Walk().entries(folder)
-    filled = [inner for inner in entries.folders if next(Walk().images(inner), None)]
-    return Entries(entries.images[:1], filled, entries.broken_links)
+def _ambiguity(folder: Path, other_reading: str, names: list[str]) -> InputError:
+    plain = f"As the classes {some(names)}: add --config.data.layout=plain"
+    return InputError(f"{folder} can be read in two ways.{bulleted([other_reading, plain])}")
 
 
 def _best_for_scoring(folders: list[Path], is_plain: bool) -> Path | None:
     plain = [inner for name in _PLAIN_SCORING for inner in folders if inner.name.lower() == name]
     named = [inner for role in SCORING_ROLES for inner in folders if role_of(inner.name) == role]
     return next(iter(plain if is_plain else plain + named), None)
-
-
-def _some(names: Sequence[str], most: int = _MOST_NAMED) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

@@ -33,11 +33,13 @@ class Reading(NamedTuple):
     fit: str = "crop"
     bit_depth: int = 0
     layout: str = "auto"
+    path_column: str = ""
+    label_column: str = ""
 
     @classmethod
     def of(cls, data: Mapping[str, Any], shape: tuple[int, ...] = ()) -> "Reading":
         """Returns the settings in a config's `data` section."""
-        given = {name: data[name] for name in cls._fields[1:]}
+        given = {name: data[name] for name in cls._fields[1:] if name in data}
         return cls(shape or (data["image_size"], data["image_size"], 3), **given)
 
 

@@ -1,5 +1,6 @@
 """The text files in which a data set lists its images."""
 
+import io
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,7 +16,7 @@ def lines_of(content: bytes, name: object) -> list[str]:
         raise InputError(f"{name} is not UTF-8 text. Save it again as UTF-8.") from error
     if "\0" in text:
         raise InputError(f"{name} is UTF-16, or is not text. Save it again as UTF-8.")
-    return text.splitlines()
+    return [line.removesuffix("\n") for line in io.StringIO(text, newline=None)]
 
 
 def require_none_missing(missing: Iterable[Path | str], list_name: object) -> None:

@@ -36,11 +36,17 @@ class Answers(NamedTuple):
 
 
 def answers_on(
-    predictor: Predictor, images: Any, labels: Any, skip_unreadable: bool, layout: str = "auto"
+    predictor: Predictor,
+    images: Any,
+    labels: Any,
+    skip_unreadable: bool,
+    layout: str = "auto",
+    path_column: str = "",
+    label_column: str = "",
 ) -> Answers:
     """Answers the held-out split of a folder or a CSV file, or all images if there is none."""
     snapshot = predictor.snapshot
-    splits = labelled(images, labels, snapshot.class_names, layout)
+    splits = labelled(images, labels, snapshot.class_names, layout, path_column, label_column)
     given = splits.held_out or splits.train
     label_of = {name: label for label, name in enumerate(snapshot.class_names)}
     if unknown := sorted({name for _, name in given} - label_of.keys()):

@@ -64,9 +64,12 @@ class Model:
         labels: Iterable[str | int] | None = None,
         *,
         skip_unreadable: bool = False,
+        path_column: str = "",
+        label_column: str = "",
     ) -> dict[str, Any]:
         """Returns what `eval --format=json` prints, for class folders, a CSV file or images."""
-        answers = answers_on(self._predictor, data, labels, skip_unreadable)
+        columns = str(path_column), str(label_column)
+        answers = answers_on(self._predictor, data, labels, skip_unreadable, "auto", *columns)
         return answers.record(self._predictor.snapshot)
 
     def export(self, file: str | os.PathLike[str], *, reject: float | None = None) -> None:

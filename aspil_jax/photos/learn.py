@@ -36,6 +36,8 @@ def learn(
     config: ConfigDict | str | os.PathLike[str] | None = None,
     overrides: Mapping[str, object] | None = None,
     skip_unreadable: bool = False,
+    path_column: str = "",
+    label_column: str = "",
 ) -> Model:
     """Learns one more task, saves it in `workdir`, and returns the model.
 
@@ -48,12 +50,16 @@ def learn(
             `folder.py` or `folder_encoder.py`.
         overrides: Config fields by dotted name, as in `{"train.epochs": 20}`.
         skip_unreadable: Leaves out the files that cannot be read, instead of raising.
+        path_column: The heading of a list's paths, or the column's number from 1.
+        label_column: Likewise for its labels.
 
     Raises:
         InputError: The images, the config or the workdir is wrong; nothing was trained.
         TrainingDivergedError: A loss or a weight stopped being finite.
     """
     overrides = with_encoder(overrides, encoder)
+    columns = {"data.path_column": path_column, "data.label_column": label_column}
+    overrides |= {name: value for name, value in columns.items() if value}
     given = None if config is None else as_config(config)
     return Model(add_task(workdir, images, labels, given, overrides, skip_unreadable))
 

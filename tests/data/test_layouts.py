@@ -1,4 +1,4 @@
-"""Which folders are wrappers, splits and classes; and CSV lists. No image is opened here."""
+"""Which folders are wrappers, splits and classes. No image is opened here."""
 
 import tempfile
 from pathlib import Path
@@ -6,23 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from trees import classes, read, tree
 
 from aspil_jax import InputError
-from aspil_jax.data.labelled import labelled
-
-
-def tree(root, *files):
-    for name in files:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).touch()
-    return root
-
-
-def read(path, known=(), layout="auto"):
-    train, held_out, scored_on = labelled(path, None, known, layout)
-    return *(
-        sorted((name, file.stem) for file, name in part) for part in (train, held_out)
-    ), scored_on
 
 
 def spelled(*words):
@@ -35,7 +21,7 @@ def spelled(*words):
 
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(
-    classes=st.sets(
+    names=st.sets(
         st.sampled_from(["cat", "sea", "7", "bullet_train", "test tube", "é"]), min_size=2
     ),
     wrappers=st.lists(st.sampled_from(["archive", "data", "Birds (1)"]), max_size=3),
@@ -46,20 +32,20 @@ def spelled(*words):
     unlabelled=st.booleans(),
 )
 def test_the_classes_are_found_in_any_tree(
-    classes, wrappers, train, scoring, inside, junk, unlabelled
+    names, wrappers, train, scoring, inside, junk, unlabelled
 ):
     parts = {"1": train, "2": scoring} if train and scoring else {"1": train}
     files = [
         f"{f'{split}/{inside.format(split)}' if split else ''}{name}/{stem}.jpg"
         for stem, split in parts.items()
-        for name in classes
+        for name in names
     ]
     files += ["seg_pred/seg_pred/3.jpg", "docs/notes.txt"] if train and unlabelled else []
     with tempfile.TemporaryDirectory() as folder:
         for depth in range(len(wrappers) + 1):
             tree(Path(folder, *wrappers[:depth]), *junk)
         tree(Path(folder, *wrappers), *files)
-        expected = [[(name, stem) for name in sorted(classes) if stem in parts] for stem in "12"]
+        expected = [[(name, stem) for name in sorted(names) if stem in parts] for stem in "12"]
         assert list(read(folder)[:2]) == expected
 
 
@@ -122,46 +108,152 @@ def test_a_detection_export_is_recognised(tmp_path, files):
         read(tree(tmp_path, *files))
 
 
-LIST = "path,label,split\nimg/1.jpg,café,train\nimg/2.jpg,007,train\nimg/3.jpg,007,val\n"
+def grid(outer, inner, form="{}/{}/1.jpg"):
+    return [form.format(one, other) for one in outer for other in inner]
+
+
+NAMES = ["apple", "bowl", "chair"]
+MANY = [*NAMES, "desk", "egg", "fork", "glass", "hat", "ink", "jar", "key"]
+CLASSES = [f"{name}/1.jpg" for name in NAMES]
+RUNS = [f"s{n}" for n in range(1, 12)]
+GROUPED = ["fruit/apple/1.jpg", "fruit/pear/1.jpg", "furniture/chair/1.jpg"]
+ROWS = "1.jpg,apple\n2.jpg,bowl\n3.jpg,apple\n4.jpg,bowl\n"
 
 
 @pytest.mark.parametrize(
-    "saved",
+    ("files", "message"),
     [
-        LIST,
-        "\ufeff" + LIST.replace("\n", "\r\n").replace("/", "\\"),
-        "sep=;\n" + LIST.replace(",", ";"),
-        LIST.replace(",", "\t").replace("path", "File Name").replace("label", "Class"),
-        "Our photos, by class\n,,\n" + LIST.replace("\n", ",\n\n").replace(",t", ", T"),
-        LIST.replace("split", "is_valid").replace(",train", ",False").replace(",val\n", ",True\n"),
-        LIST.replace("path", "image_id,category,filename")
-        .replace("img/", "7,pet,img/")
-        .replace("split", "part"),
-        LIST.partition("\n")[2],
-        LIST.replace("path,label,split", "Foto,Art,Teil"),
-        'Set,label_id,label,image\n,0,"café",img/1.jpg\n,1,007,img/2.jpg\nvalid,1,007,img/3.jpg',
+        (grid(RUNS, NAMES), "domains with the classes apple, bowl, chair"),
+        (grid(RUNS, ["o1", "o2"]), "the classes o1, o2"),
+        (grid(MANY, "01"), "the classes 0, 1"),
+        (
+            [*grid(RUNS, NAMES)[1:], "s2/preview.jpg", "docs/1.jpg"],
+            "the classes bowl, chair, apple",
+        ),
+        (grid(["art", "photo"], NAMES, "{}/images/{}/1.jpg"), "the classes apple"),
+        (grid(RUNS, NAMES, "train/{}/{}/1.jpg"), "the classes apple"),
+        (grid(["images", "masks"], NAMES), "the classes apple"),
+        (GROUPED, "groups of the classes apple, pear, chair"),
+        ([*GROUPED, "other/1.jpg"], "groups of the classes"),
+        (grid(["train", "val"], GROUPED, "{}/{}"), "groups of the classes"),
+        (["birds/001.Gull/1.jpg", "birds/002.Tern/1.jpg", "fish/003.Cod/1.jpg"], "groups of"),
+        (["train/apple.0.jpg", "train/bowl.0.jpg"], "no class folders"),
+        (["seg_train/1.jpg"], "no class folders"),
+        (["train/images/1.jpg", "val/images/2.jpg"], "no class folders"),
+        (["pets/pets/1.jpg"], "As a wrapper"),
+        (["images_001/1.jpg", "images_002/2.jpg"], "no class folders"),
+        (["JPEGImages/1.jpg"], "no class folders"),
+        (grid(NAMES, "012", "pets/{}.{}.jpg"), r"in the files' names \(apple, bowl, chair\)"),
     ],
 )
-def test_a_list_reads_as_spreadsheets_save_it(tmp_path, saved):
-    (table := tmp_path / "photos.csv").write_bytes(saved.encode())
-    assert read(table) == ([("007", "2"), ("café", "1")], [("007", "3")], "validation")
-    assert labelled(table, None, (), "auto").train[0][0] == tmp_path / "img/1.jpg"
+@pytest.mark.parametrize("known", [(), NAMES], ids=["new", "later"])
+def test_folders_that_may_not_be_classes_are_refused(tmp_path, files, message, known):
+    if known and (files[0].startswith(("apple", "birds")) or "fruit" in files[0]):
+        known = ["pear"]
+    with pytest.raises(InputError, match=f"{message}(.|\n)*layout=plain"):
+        read(tree(tmp_path, *files), known)
+    assert classes(tmp_path, layout="plain")
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "message"),
+    ("stray", "message"),
     [
-        ("a.csv", LIST + "img/4.jpg,,train", "line 5: it gives no path and label"),
-        ("a.csv", LIST + "img/4.jpg,a,later", "line 5: the split is 'later'"),
-        ("a.csv", 'path,label\n1.jpg,"cat\n2.jpg,dog', "spans several lines"),
-        ("a.csv", "1.jpg,cat,dog", "cannot tell which column is the label"),
-        ("a.csv", "path,label", "ends before its first image"),
-        ("a.csv", "id,breed\n0a1,pug", "no column of image paths"),
-        ("a.xlsx", "", "Save it as a UTF-8 CSV"),
-        ("a.zip", "", "Unpack it"),
+        ("Old photos/apple/1.jpg", "Old photos as a second copy of apple"),
+        ("export/monday/train/bowl/1.jpg", "export as a second copy of bowl"),
+        ("apple copy/1.jpg", "second copy of apple"),
+        ("bowl (2)/1.jpg", "second copy of bowl"),
+        ("_rejected/1.jpg", "_rejected as no class"),
+        ("@Transcode/1.jpg", "@Transcode as no class"),
+        ("test/1.jpg", "test as no class"),
     ],
 )
-def test_a_faulty_list_is_named_with_its_fault(tmp_path, name, content, message):
-    (tmp_path / name).write_text(content, encoding="utf-8")
+@pytest.mark.parametrize("known", [(), NAMES], ids=["new", "later"])
+def test_a_stray_folder_is_named_until_the_model_knows_it(tmp_path, stray, message, known):
     with pytest.raises(InputError, match=message):
-        read(tmp_path / name)
+        read(tree(tmp_path, *CLASSES, stray), known)
+    every = sorted([*NAMES, stray.partition("/")[0]])
+    assert classes(tmp_path, every) == classes(tmp_path, layout="plain") == every
+
+
+@pytest.mark.parametrize(
+    "junk",
+    ["#recycle", "#snapshot", "@Recycle", "@Recently-Snapshot", "$Recycle.Bin", "@__thumb"],
+)
+def test_a_file_servers_folders_are_skipped_at_any_depth(tmp_path, junk):
+    tree(tmp_path, *CLASSES, f"{junk}/apple/2.jpg", f"bowl/{junk}/2.jpg")
+    assert read(tmp_path)[0] == [(name, "1") for name in NAMES]
+
+
+@pytest.mark.parametrize("heap", ["_unlabeled", "Unlabelled", "to sort", "train/_unlabeled"])
+def test_unlabelled_images_are_left_out_with_a_note(tmp_path, heap, capsys):
+    inside = "train/" * ("/" in heap)
+    tree(tmp_path, *(inside + file for file in CLASSES), f"{heap}/2.jpg")
+    assert classes(tmp_path) == NAMES
+    assert f"no label:\n  {tmp_path / heap}" in capsys.readouterr().err
+    assert Path(heap).name in classes(tmp_path, layout="plain")
+
+
+@pytest.mark.parametrize(
+    ("files", "known"),
+    [
+        (grid(MANY, ["2024-05-01", "03.06.2024", "June"]), ()),
+        (grid(MANY, ["shoot 1", "shoot 2"]), ()),
+        (grid(NAMES, ["session_a", "session_b"]), ()),
+        (grid(RUNS, ["day1", "day2"]), ()),
+        (grid("012", ["2023", "2024"]), ()),
+        (grid(NAMES, ["images"]), ()),
+        (grid(NAMES, "ab", "{0}/{0}_{1}/1.jpg"), ()),
+        (["ill/patient_1/1.jpg", "ill/patient_2/1.jpg", "well/patient_3/1.jpg"], ()),
+        (grid(NAMES, ["front", "side"]), ["apple"]),
+        (["train/1.jpg", "bus/1.jpg"], ()),
+        (["train/2024/1.jpg", "train/2025/1.jpg", "bus/2024/1.jpg"], ()),
+        (["train/1.jpg"], ["train", "bus"]),
+        (["toy_train/1.jpg", "test_tube/1.jpg"], ()),
+        (grid(["IMG", "DSC"], "123", "kiwi/{}_{}.jpg"), NAMES),
+        (["seat/chair/1.jpg", "seat/stool/1.jpg", "apple/1.jpg"], ()),
+        (["seat/chair/1.jpg", "seat/stool/1.jpg", "apple/1.jpg"], ["apple", "chair", "stool"]),
+        (["seat/chair/1.jpg", "seat/stool/1.jpg"], ["apple", "seat"]),
+        (grid(["#1", "$5", "trash", "unknown", "mask", "no_mask"], "1", "{}/{}.jpg"), ()),
+        (grid(["#ff0000", "#00ff00", "#0000ff"], "1", "{}/{}.jpg"), ()),
+    ],
+)
+def test_ordinary_folders_are_their_classes(tmp_path, files, known):
+    expected = sorted((file.partition("/")[0], Path(file).stem) for file in files)
+    assert read(tree(tmp_path, *files), known)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("folders", "name", "content"),
+    [
+        (["train"], "train.csv", "path,label\n" + ROWS),
+        (["train"], "train/_classes.csv", ROWS),
+        (["data"], "labels.json", '{"labels": {"1": 0}}'),
+        (["."], "labels.xlsx", ""),
+        (["shop"], "labels.txt", ROWS.replace(",", " ")),
+        (["shop"], "meta/labels.csv", "".join(f"shop/{row}\n" for row in ROWS.split())),
+        (["north", "south"], "labels.csv", "id,breed\n" + ROWS.replace(".jpg", "")),
+        (["north", "south"], "north/labels.csv", ROWS),
+        (["part_1", "part_2"], "meta.csv", "file,dx,sex\n" + ROWS.replace("\n", ",f\n")),
+    ],
+)
+@pytest.mark.parametrize("known", [(), NAMES], ids=["new", "later"])
+def test_a_list_beside_the_images_is_named(tmp_path, folders, name, content, known):
+    tree(tmp_path, name, *(f"{folders[n * len(folders) // 4]}/{n + 1}.jpg" for n in range(4)))
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=f"{tmp_path / name}"):
+        read(tmp_path, known)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "apple/1.jpg,apple\nbowl/1.jpg,bowl\nchair/1.jpg,chair",
+        "apple/1.jpg 2\nbowl/1.jpg 0\nchair/1.jpg 1",
+        "apple/1.jpg\nbowl/1.jpg",
+        "file,author,licence\napple/1.jpg,Ann,MIT\nbowl/1.jpg,Ann,MIT",
+        "Photos of our shop.\nAll rights reserved.",
+    ],
+)
+def test_a_file_that_gives_no_other_labels_is_passed_over(tmp_path, content):
+    (tree(tmp_path, *CLASSES) / "about.txt").write_text(content)
+    assert classes(tmp_path) == NAMES

@@ -120,7 +120,9 @@ def read(
     not to be learned gets no values. `taught` is None for an experiment, which may be resuming.
     """
     names, known = taught or _NOTHING
-    splits = labelled(images, labels, names, reading.layout)
+    splits = labelled(
+        images, labels, names, reading.layout, reading.path_column, reading.label_column
+    )
     if not splits.train:
         raise InputError(f"{images} has {splits.scored_on} images, but no training images.")
     if not encode:
