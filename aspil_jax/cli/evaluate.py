@@ -28,7 +28,7 @@ def run(flags: Namespace) -> None:
         answers = answers_on(Predictor(snapshot), flags.data, None, flags.skip_unreadable, *how)
         scored = answers.record(snapshot)
     else:
-        scored = evaluation_on_own_images(workdir, snapshot, flags.data_location)
+        scored = evaluation_on_own_images(workdir, snapshot, flags.data_location | flags.overrides)
     print(json.dumps(scored, indent=2) if flags.format == "json" else evaluation_table(scored))
     if page:
         answers, left_out = without_themselves(answers, snapshot)

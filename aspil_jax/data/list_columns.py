@@ -1,6 +1,7 @@
 """Works out which columns of a list hold the paths, labels, splits and groups."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -22,8 +23,9 @@ _HEADINGS = {  # each column's, by preference
     "split": ("(data)?split|isvalid", "set|subset|usage|partition|phase"),
     "group": ("group(id|name|s)?",),
 }
-_SET = re.compile(r"(?i)1([.,]0+)?|true")
-_UNSET = re.compile(r"(?i)0([.,]0+)?|false|")
+_SET = re.compile(r"(?i)1([.,]0+)?(e\+0+)?|true")
+_UNSET = re.compile(r"(?i)0([.,]0+)?(e\+0+)?|false|")
+_OF_ROW_NUMBERS = ("", "id", "index", "unnamed0")
 _FEW_ROWS = 5  # more cells than this that all differ are ids or captions
 
 
@@ -82,6 +84,10 @@ def _plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", class_name(heading).casefold())
 
 
+def _is_yes_or_no(cell: str) -> bool:
+    return bool(_SET.fullmatch(cell) or _UNSET.fullmatch(cell))
+
+
 def _known_headings(cells: list[str]) -> int:
     return sum(
         any(re.fullmatch("|".join(patterns), _plain(cell)) for cell in cells)
@@ -95,11 +101,15 @@ def _header_and_rest(rows: Rows, is_id: Callable[[str], bool]) -> tuple[list[str
     images = [n for n, cells in enumerate(top) if any(map(is_named_like_an_image, cells))]
     ids = (n for n, cells in enumerate(top) if any(map(is_id, cells)) > _known_headings(cells))
     above = range(images[0] if images else next(ids, len(top)))
-    # Ids whose files are missing look like headers too, so among ids the first such row wins.
-    likeness = {
-        n: (_known_headings(top[n]), sum(map(bool, top[n])), n if images else -n) for n in above
-    }
-    best = max((n for n in above if sum(likeness[n][:2]) > 1), key=likeness.__getitem__, default=-1)
+
+    def is_an_entry(n: int) -> bool:  # an id whose file is missing, told by its label's repeats
+        rest = (cells for cells in top[above.stop :] if cells != top[n])
+        return any(a and a == b for cells in rest for a, b in zip(top[n], cells, strict=False))
+
+    likeness = {n: (_known_headings(top[n]), sum(map(bool, top[n]))) for n in above}
+    likely = [n for n in above if sum(likeness[n]) > 1 and (likeness[n][0] or not is_an_entry(n))]
+    # Where no file was found, any row may seem a header, and the first is the likeliest.
+    best = max(likely[:: -1 if above.stop < len(top) else 1], key=likeness.__getitem__, default=-1)
     if best < 0:
         return [], rows[len(above) if images else 0 :]
     return top[best], [row for row in rows[best + 1 :] if row[1] != top[best]]
@@ -113,6 +123,7 @@ class _Grid:
         self.header = header or [""] * width
         self.columns = [[row[n] if n < len(row) else "" for _, row in rows] for n in range(width)]
         self._table, self._free = table, [n for n in range(width) if self._is_there(n)]
+        self._lines = [line for line, _ in rows]
 
     def _is_there(self, place: int) -> bool:
         return bool(self.header[place] or any(self.columns[place]))
@@ -178,35 +189,50 @@ class _Grid:
         """Returns the column of labels, or the one-hot columns."""
         filled = [n for n in self._free if any(self.columns[n])]
         flags = [n for n in filled if self.header[n] and self._is_flag(n)]
-        found = self.headed("label") or [n for n in filled if not self._has_no_repeats(n)]
+        found = self.headed("label") or [n for n in filled if n in flags or self._may_be_labels(n)]
         if len(flags) > 1 and set(found) <= set(flags):  # a class may well be called "target"
-            counts = list(map(len, self.label_cells(flags)))
+            counts = list(map(len, self._marked(flags)))
             if counts.count(1) > 0.75 * len(counts) or not self.headed("label"):
                 return flags
             found = flags if len(flags) > 2 and _plain(self.header[found[0]]) != "label" else found
-        if len(found) == 1:
+        if len(found) == 1 and (self.headed("label") or not self._never_repeats(found[0])):
             return found
         error = UnclearLabelsError if filled else InputError
-        raise error(f"{self._table}: cannot tell which column is the label. {self._offer('label')}")
+        offer = self._offer("label") + " One-hot columns go together, as in a,b,c." * (
+            len(flags) > 1
+        )
+        raise error(f"{self._table}: cannot tell which column is the label. {offer}")
 
     def label_cells(self, places: list[int]) -> list[list[str]]:
         if len(places) == 1:
             return [[cell] for cell in self.columns[places[0]]]
-        if odd := [n for n in places if not (self.header[n] and self._is_flag(n))]:
-            raise InputError(
-                f"{self._table}: several label columns must be one-hot, each with its class as its "
-                f"heading and 0 or 1 in its cells. These are not: {self.titles(odd)}."
-            )
+        for place in places:
+            for line, cell in zip(self._lines, self.columns[place], strict=True):
+                if not (self.header[place] and _is_yes_or_no(cell)):
+                    raise UnclearLabelsError(
+                        f"{self._table}, line {line}: {self.titles([place])} has {cell!r}. A "
+                        "one-hot column has its class as its heading, and 0 or 1 in each cell."
+                    )
+        return self._marked(places)
+
+    def _marked(self, places: list[int]) -> list[list[str]]:
         return [
             [self.header[n] for n in places if _SET.fullmatch(self.columns[n][row])]
-            for row in range(len(self.columns[0]))
+            for row in range(len(self._lines))
         ]
 
     def _is_flag(self, place: int) -> bool:
-        return all(_SET.fullmatch(c) or _UNSET.fullmatch(c) for c in set(self.columns[place]))
+        """A few faulty cells do not hide a one-hot column, so that they can be named."""
+        counts = Counter(filter(None, self.columns[place]))
+        return sum(counts[cell] for cell in filter(_is_yes_or_no, counts)) > 0.75 * counts.total()
 
-    def _has_no_repeats(self, place: int) -> bool:
-        return len(set(self.columns[place])) == len(self.columns[place]) > _FEW_ROWS
+    def _may_be_labels(self, place: int) -> bool:
+        """Returns False for the rows' own numbers, and for remarks, which are mostly blank."""
+        cells, is_an_id = self.columns[place], _plain(self.header[place]) in _OF_ROW_NUMBERS
+        return 2 * cells.count("") < len(cells) and not (is_an_id and self._never_repeats(place))
+
+    def _never_repeats(self, place: int) -> bool:
+        return len(set(self.columns[place])) == len(self._lines) > _FEW_ROWS
 
     def _offer(self, kind: str) -> str:
         columns = self.titles(filter(self._is_there, range(len(self.header))))

@@ -59,7 +59,7 @@ class NearbyFiles:
     def _matches(self, cell: str) -> list[Path]:
         *folders, name = class_name(cell).replace("\\", "/").removeprefix("./").split("/")
         ending = "/".join(["", *folders])
-        files = self._by_name.get(name, [])
+        files = self._by_name.get(name) or self._by_name.get(name.removesuffix(".0"), [])  # pandas
         return [file for file in files if class_name(f"/{file.parent.as_posix()}").endswith(ending)]
 
     @functools.cached_property

@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from aspil_jax.data.folders import is_named_like_an_image
 from aspil_jax.data.splits import is_split_name
@@ -16,8 +15,9 @@ ADVICE = "A list has the header path,label and then a line for each image."
 TOP = 50  # a title and a header lie within this many rows
 
 _DELIMITERS = ",;\t|"
+_RECORD_START = re.compile(r"[^\s,\[\]]")
 
-Rows = list[tuple[int, list[str]]]  # each with its line number, or its place in a JSON array
+Rows = list[tuple[int, list[str]]]  # each with its line number
 
 
 def rows_of(table: Path) -> Rows:
@@ -26,8 +26,10 @@ def rows_of(table: Path) -> Rows:
         lines = lines_of(table.read_bytes(), table)
     except OSError as error:
         raise InputError(f"Cannot read {table}: {error.strerror}.") from error
-    if re.match(r'\s*(\{\s*"|\[\s*\{)', "".join(lines[:TOP])):
-        return _from_json(lines, table)
+    if table.suffix.lower() in (".json", ".jsonl") or re.match(
+        r'\s*(\{\s*"|\[\s*\{)', "".join(lines[:TOP])
+    ):
+        return _from_json("\n".join(lines), table)
     top = [line for line in lines if line.strip()][:TOP]
     fits = {mark: _fit(_divided(top, mark, table)) for mark in (*_DELIMITERS, " ")}
     return _divided(lines, max(fits, key=fits.__getitem__), table)
@@ -69,28 +71,24 @@ def _divided_at_spaces(lines: Sequence[str]) -> Rows:
     return [(number, [path, " ".join(rest)] if rest else [path]) for number, (path, *rest) in rows]
 
 
-def _from_json(lines: Sequence[str], table: Path) -> Rows:
-    filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
-    if re.fullmatch(r"\s*\{.*\}\s*", filled[0][1]):
-        records = [(number, _parsed(line, table, number)) for number, line in filled]
-    else:
-        records = [(1, _parsed("\n".join(lines), table, 1))]
-    if isinstance(whole := records[0][1], list):
-        records = list(enumerate(whole, 1))
-    elif len(records) == 1 and all(map(is_named_like_an_image, whole)):
-        records = [(n, {"path": path, "label": whole[path]}) for n, path in enumerate(whole, 1)]
-    if stray := next((number for number, one in records if not isinstance(one, dict)), None):
-        raise InputError(f'{table}, line {stray}: it is not like {{"path": ..., "label": ...}}.')
+def _from_json(text: str, table: Path) -> Rows:
+    """Reads the records one by one, in an array or not, so that each has its line number."""
+    records, decoder, line, start, end = [], json.JSONDecoder(), 1, 0, 0
+    while found := _RECORD_START.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        try:
+            record, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            fault = f"it is not valid JSON ({error.msg})"
+            raise InputError(f"{table}, line {error.lineno}: {fault}.") from error
+        if not isinstance(record, dict):
+            raise InputError(f'{table}, line {line}: it is not like {{"path": ..., "label": ...}}.')
+        if record and all(map(is_named_like_an_image, record)):
+            records += [(line, {"path": path, "label": record[path]}) for path in record]
+        else:
+            records.append((line, record))
     keys = list(dict.fromkeys(key for _, record in records for key in record))
     return [(0, keys), *((n, [_text(record.get(key)) for key in keys]) for n, record in records)]
-
-
-def _parsed(text: str, table: Path, first_line: int) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        raise InputError(f"{table}, line {line}: it is not valid JSON ({error.msg}).") from error
 
 
 def _text(value: object) -> str:

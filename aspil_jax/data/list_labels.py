@@ -31,7 +31,8 @@ def label_names(
     has_decimals = any("." in name for name in filter(_NUMBER.fullmatch, known))
     if not has_decimals and all(number == int(number) for number in numbers.values()):
         # pandas writes 3 as 3.0 once its column has had a gap.
-        new |= {c: str(int(n)) for c, n in numbers.items() if "." in c and not _is_rounded(new[c])}
+        rewritten = (c for c in numbers if re.search(r"\.(?!000$)", new[c]))  # 1.000 may be 1000
+        new |= {c: str(int(numbers[c])) for c in rewritten if not _is_rounded(new[c])}
     names = cells | new
     doubts = _doubts(set(new.values()).difference(known), {*names.values(), *known})
     faults = []

@@ -14,6 +14,7 @@ from aspil_jax.system.terminal import bulleted, note, plural
 
 _WORD = r"(masks?|segs?|segmentations?|gt|ground.?truth|trimaps?)"
 _NAMED = re.compile(rf"(?i)(?<![a-z]){_WORD}(?![a-z])")
+_DIGITS = re.compile(r"\d+")
 _SAMPLED = 8
 _FLAT_COLOURS, _GREY_COLOURS = 32, 256  # a mask that was resized or compressed has many greys
 _LOSSLESS = ("PNG", "BMP", "GIF", "TIFF")
@@ -57,16 +58,17 @@ def without_masks(files: ClassFiles, is_plain: bool) -> ClassFiles:
 
 def _pairing_key(stem: str) -> str:
     """Returns what `img_07`, `mask_07` and `07_mask_2` have in common."""
-    rest = next((part for part in _NAMED.split(stem)[::2] if part.strip("_-. ")), stem)
-    return " ".join(re.findall(r"\d+", rest)) or rest.strip("_-. ")
+    if _NAMED.search(stem):
+        stem = next((part for part in _NAMED.split(stem)[::2] if part.strip("_-. ")), stem)
+    return " ".join(_DIGITS.findall(stem)) or stem.strip("_-. ")
 
 
 def _is_named(file: Path, name: str) -> bool:
     """Returns whether the file, or a folder inside its class's own, is called a mask."""
-    if not _NAMED.search(str(file)):
-        return False
     inside = class_name(file.as_posix()).rpartition(f"{name}/")[2]
-    return is_named_like_a_mask(inside.replace(name, "") if _NAMED.search(name) else inside)
+    return is_named_like_a_mask(inside) and (
+        not is_named_like_a_mask(name) or is_named_like_a_mask(inside.replace(name, ""))
+    )
 
 
 def _flat_twins(pairs: list[list[Path]]) -> list[Path]:

@@ -35,6 +35,7 @@ def _test_set(workdir: Workdir, snapshot: TaskSnapshot, location: dict[str, str]
     config = resolve_stored(snapshot.config)
     moved = resolve(with_overrides(workdir.stored_config(), location)).data
     config.data.dir, config.data.mirror = moved.dir, moved.mirror
+    config.data.layout = location.get("data.layout", config.data.layout)
     curriculum = load_curriculum(
         config.data, snapshot.encoder.shape.side if snapshot.encoder else 0
     )

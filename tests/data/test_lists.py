@@ -93,6 +93,7 @@ def shop(tmp_path):
         ("image_id,label", "{id}.jpg,{name}"),
         ("Our shop;\nid_code;diagnosis", "{id};{name}"),
         ("", "{id},{name}"),
+        ("Our,shop\nid,diagnosis", "{id}.0,{name}"),
         (",Id,Art", "{n},train/{id},{name}"),
         ("id,label,url,mask", "{id},{name},https://example.com/{id}.jpg,masks/{id}.jpg"),
         ("file_path_abs,class_name,confidence", "train/{id}.jpg,{name},"),
@@ -158,6 +159,7 @@ def test_files_may_lie_in_several_folders_but_not_twice(tmp_path):
             "the label. Its columns are: file, dx, site. .*label_col",
         ),
         ("file,caption", "{id},{name} number {n}", "which column is the label"),
+        ("file,sku,shop", "{id},{name}{n},north", "which column is the label"),
         ("file,label,label", "{id},{name},x", "which column is the label"),
         ("file,group", "{id},{name}", "which column is the label"),
         ("a,b,label", "{id}.jpg,{id}.png,{name}", "the path. Its columns are: a, b, label"),
@@ -179,6 +181,19 @@ def test_a_class_called_target_is_one_of_the_one_hot_columns(shop):
     table = written(shop, "file,background,other,target", "{id},{hot}")
     assert classes(table) == ["background", "other", "target"]
     assert classes(table, label_column="target") == ["0", "1"]
+
+
+def test_a_faulty_one_hot_cell_is_named(shop):
+    table = written(shop, "file,background,other,target", "{id},{hot}")
+    table.write_text(table.read_text().replace("1001,0,1", "1001,0,NaN"))
+    with pytest.raises(InputError, match="line 3: other has 'NaN'"):
+        read(table)
+
+
+def test_a_column_of_remarks_is_not_the_label(shop):
+    table = written(shop, "id,diagnosis,remarks", "{id},{name},")
+    table.write_bytes(table.read_bytes() + b"blurred")
+    assert read(table)[0] == EXPECTED
 
 
 def test_columns_can_be_chosen_by_heading_or_number(shop):
