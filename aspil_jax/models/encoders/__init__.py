@@ -15,3 +15,4 @@ ENCODERS = {
     "vit-b16-21k": Published("timm/vit_base_patch16_224.augreg_in21k", standardises_pixels=False),
     "resnet18": Published("timm/resnet18.a1_in1k"),
 }
+DEFAULT_ENCODER = "dinov2-small"
