@@ -1,6 +1,7 @@
 """A scikit-learn estimator that learns classes incrementally."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -17,11 +18,12 @@ from aspil_jax.data.class_names import class_name
 from aspil_jax.data.given_images import Images
 from aspil_jax.errors import InputError
 from aspil_jax.inference.model import Model
-from aspil_jax.learners.plan import encoding_of
+from aspil_jax.learners.course import encoding_of
 from aspil_jax.learners.tasks import learn_remaining
-from aspil_jax.photos.lesson import config_of, lesson_of, with_encoder
+from aspil_jax.photos.lesson import Request, lesson_of
+from aspil_jax.photos.settings import NO_ENCODER, config_of, with_encoder
 from aspil_jax.storage import migrations
-from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.snapshots import HeadSnapshot, TaskSnapshot
 from aspil_jax.storage.store import FORMAT_VERSION
 from aspil_jax.system import runtime
 from aspil_jax.system.terminal import silenced
@@ -74,8 +76,11 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         return probabilities / probabilities.sum(1, keepdims=True)
 
     def __getstate__(self) -> dict[str, Any]:
-        # The model holds compiled functions.
-        return super().__getstate__() | {"_model": None, "format_version": FORMAT_VERSION}
+        # The model holds compiled functions, and the basis only saves time.
+        state = super().__getstate__() | {"_model": None, "format_version": FORMAT_VERSION}
+        if isinstance(snapshot := state.get("_snapshot"), HeadSnapshot):
+            state["_snapshot"] = dataclasses.replace(snapshot.with_head, basis=None)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(migrations.current_estimator(state))
@@ -87,15 +92,19 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         if len({isinstance(label, str) for label in given}) > 1:
             raise InputError("The labels must be all names or all numbers, in every call.")
         runtime.make_room_for_programs()
+        # A config may name an encoder of its own.
+        trains = self.encoder is None and self.config is None and not saved
         config = config_of(
             resolve_stored(saved.config) if saved else None,
             None if self.config is None else as_config(self.config),
-            with_encoder(self.overrides, self.encoder),
+            ({"model.encoder": NO_ENCODER} if trains else {})
+            | with_encoder(self.overrides, self.encoder),
         )
         with silenced():
-            encoding = encoding_of(config, saved, has_cache=False)
-            model, plan = lesson_of(saved, images, list(map(_name, labels)), config, encoding)
-            snapshot = learn_remaining(plan, None, model) if plan else model
+            encoding = encoding_of(config, saved)
+            request = Request(images, list(map(_name, labels)))
+            model, course = lesson_of(saved, request, config, encoding)
+            snapshot = learn_remaining(course, None, model) if course else model
         assert snapshot
         self._snapshot = snapshot
         self.classes_, self._model = np.unique(given), None

@@ -13,7 +13,7 @@ from aspil_jax.data.tasks import load_curriculum
 from aspil_jax.inference.embedder import Embedder
 from aspil_jax.methods.dreaming import Generator
 from aspil_jax.models.layers import Mode
-from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.snapshots import NetworkSnapshot
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training.companion import Batch
 
@@ -21,7 +21,7 @@ _DREAMS = 512
 _ROWS, _COLUMNS = 10, 16
 
 
-def dreams_of(snapshot: TaskSnapshot, real: np.ndarray) -> np.ndarray:
+def dreams_of(snapshot: NetworkSnapshot, real: np.ndarray) -> np.ndarray:
     """Returns one uint8 dream for each of the `real` images, which give the colours' range."""
     generator = Generator(snapshot.config["abd"]["generator_width"], keeps_batch=False)
 

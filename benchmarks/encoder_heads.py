@@ -6,18 +6,21 @@ It prints each head's accuracy and calibration error, for several numbers of ima
 """
 
 import argparse
-import dataclasses
 
 import numpy as np
 
 import aspil_jax
 from aspil_jax.config.values import with_overrides
+from aspil_jax.data.images import unit_rows
+from aspil_jax.heads.distinct import Distinct
+from aspil_jax.heads.head import with_penalty
 from aspil_jax.incremental.metrics import calibration_error
-from aspil_jax.inference.embedder import Embedder
-from aspil_jax.learners.plan import encoding_of, make_plan
+from aspil_jax.learners.closed_form import calibrated
+from aspil_jax.learners.course import encoding_of
+from aspil_jax.learners.tasks import course_of
 from aspil_jax.methods import declare_method
+from aspil_jax.methods.method import SolvedMethod
 from aspil_jax.system import runtime
-from aspil_jax.training.outcome import Outcome
 
 _CLASSES = 40
 _DATA = {
@@ -39,18 +42,19 @@ def main() -> None:
     data = _DATA | {"data.dir": parser.parse_args().data_dir}
     runtime.tune_process()
     config = with_overrides(aspil_jax.load_config("cifar100_pretrained.py"), data)
-    plan = make_plan(config, encoding=encoding_of(config, None))
-    train, test = plan.curriculum.train, plan.curriculum.test
-    channels = plan.method.architecture.input_channels
+    curriculum = course_of(
+        config, encoding_of(config, None, runtime.cache_folder() / "features")
+    ).curriculum
+    train, test = curriculum.train, curriculum.test
     for name, changes in _HEADS.items():
         method = declare_method(with_overrides(config, changes))
-        architecture = dataclasses.replace(method.architecture, input_channels=channels)
-        assert method.solve
+        assert isinstance(method, SolvedMethod)
         for pattern in _IMAGES_A_CLASS:
             sizes = np.resize(pattern, _CLASSES)
             kept = train.take(train.places_in_class() < sizes[train.labels])
-            solution = method.solve(Outcome(architecture, None, kept, 0, 0, _CLASSES, None))
-            logits = Embedder(architecture, solution.variables)(test.images).logits
+            settings = with_penalty(method.head, Distinct.of(kept))
+            head, _, scale, _ = calibrated(settings, kept, None, "validation", None)
+            logits = scale * head.scores(unit_rows(test.images))
             is_right = 100 * (logits.argmax(1) == test.labels)
             by_size = (
                 f"{is_right[sizes[test.labels] == n].mean():.1f} at {n}" for n in np.unique(sizes)

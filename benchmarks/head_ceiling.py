@@ -10,7 +10,7 @@ import numpy as np
 from aspil_jax.data.tasks import load_curriculum
 from aspil_jax.incremental.discriminant import Scatter, discriminant
 from aspil_jax.inference.embedder import Embedder
-from aspil_jax.methods import declare_method
+from aspil_jax.storage.snapshots import NetworkSnapshot
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system import runtime
 
@@ -23,7 +23,7 @@ def main() -> None:
     runtime.tune_process()
     folder = Workdir(flags.workdir)
     snapshot, config = folder.snapshot(flags.task), folder.stored_config()
-    if not declare_method(config).architecture.keeps_regions:
+    if not isinstance(snapshot, NetworkSnapshot) or not snapshot.architecture.keeps_regions:
         parser.error(f"{flags.workdir} is not a run of kept_regions")
     curriculum, classes = load_curriculum(config.data), len(snapshot.class_names)
     train, test = curriculum.train.of_classes(0, classes), curriculum.test_images(snapshot.task)

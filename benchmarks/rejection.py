@@ -23,16 +23,20 @@ def main() -> None:
     flags = parser.parse_args()
     runtime.tune_process()
     predictor = Predictor(model := Workdir(flags.workdir).snapshot())
-    scores, names = [], []
-    for pixels, read, _ in Decoder(model.reading).batches(
-        labelled(flags.data_dir, None, (), "plain").train
-    ):
-        scores.append(predictor.familiarity(*predictor.of_pixels(pixels, use_cache=True)))
+    parts, names = [], []
+    files = labelled(flags.data_dir, None, (), "plain").train
+    for pixels, read, _ in Decoder(model.reading).batches(files):
+        parts.append(predictor.of_pixels(pixels))
         names += read
-    familiarity, is_taught = np.concatenate(scores), np.isin(names, model.class_names)
+    features, logits = map(np.concatenate, zip(*parts, strict=True))
+    familiarity, is_taught = (
+        predictor.familiarity(features, logits),
+        np.isin(names, model.class_names),
+    )
     is_rejected = familiarity < predictor.threshold(DEFAULT_REJECTED_SHARE)
     print(
-        f"AUROC {100 * roc_auc_score(is_taught, familiarity):.1f}. The default rejects "
+        f"AUROC {100 * roc_auc_score(is_taught, familiarity):.1f}, and the top logit's "
+        f"{100 * roc_auc_score(is_taught, logits.max(1)):.1f}. The default rejects "
         f"{is_rejected[is_taught].mean():.1%} of {is_taught.sum():,} taught images, and "
         f"{is_rejected[~is_taught].mean():.1%} of {(~is_taught).sum():,} others."
     )

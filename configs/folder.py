@@ -1,6 +1,6 @@
-"""Your own class folders, from scratch and offline. It is the default of `learn`.
+"""Your own class folders, from scratch and offline. It is the default with `--encoder=none`.
 
-    aspil learn --workdir=birds --data=monday/
+    aspil learn --workdir=birds --data=monday/ --encoder=none
 
 It is sized for about 100 photos a class and minutes on a laptop; docs/own-data.md has its figures.
 """
@@ -15,6 +15,8 @@ def get_config() -> ConfigDict:
     config = aspil_jax.default_config()
     config.data.name = "folders"
     config.data.task_sizes = ()  # each `learn` adds a task
+    # Nothing may hide what the classes differ by: a margin, left and right, or a colour.
+    config.data.fit, config.data.flip, config.data.augment = "stretch", False, "basic"
     config.memory.size = 500
 
     config.model.backbone = "resnet10"

@@ -157,6 +157,25 @@ def two_calls(tmp_path_factory):
 
 
 @pytest.fixture
+def teach(two_calls, tmp_path):
+    """Calls `learn` on the tiny encoder, by default in `tmp_path / "model"`."""
+    from lessons import ON_FEATURES
+    from tiny_vit import write_encoder
+
+    import aspil_jax
+
+    encoder = write_encoder(tmp_path / "vit")
+
+    def learn(*data, workdir="model", overrides=None, **options):
+        overrides = ON_FEATURES | (overrides or {})
+        return aspil_jax.learn(
+            tmp_path / workdir, *data, encoder=encoder, overrides=overrides, **options
+        )
+
+    return learn
+
+
+@pytest.fixture
 def workdir(two_calls, tmp_path):
     return shutil.copytree(two_calls, tmp_path / "model")
 

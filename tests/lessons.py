@@ -2,13 +2,19 @@
 
 import functools
 import json
+from unittest import mock
 
 import chex
 import numpy as np
 from PIL import Image
 from tiny import tiny_config
 
+from aspil_jax.data.images import Dataset
 from aspil_jax.data.sources import digits
+from aspil_jax.photos import lesson
+from aspil_jax.photos.lesson import Request
+from aspil_jax.photos.settings import config_of
+from aspil_jax.storage.snapshots import HeadSnapshot
 from aspil_jax.storage.workdir import Workdir
 
 CONFIG = tiny_config(
@@ -54,9 +60,29 @@ def write_folder(root, classes):
     return root
 
 
+def divided(images, labels=None, skip_unreadable=False, **data):
+    """The training and held-out images that a new network would get from `learn`."""
+    config = config_of(None, CONFIG, {f"data.{name}": value for name, value in data.items()})
+    with mock.patch.object(lesson, "course_of", lambda _, __, curriculum, ___: curriculum):
+        task = lesson.lesson_of(None, Request(images, labels, skip_unreadable), config, None).course
+    return Dataset(task.train, task.test, task.class_names, task.scored_on)
+
+
 def accuracy(model, classes):
     images, names = as_arrays(classes)
     return 100 * np.mean(np.array(model.predict(images)) == names)
+
+
+def assert_same_answers(model, other):
+    images = as_arrays(unseen({digit: (digit, ()) for digit in range(8)}))[0][::5]
+    assert sorted(model.class_names) == sorted(other.class_names)
+    one, two = (m.predict_proba(images)[:, np.argsort(m.class_names)] for m in (model, other))
+    np.testing.assert_allclose(one, two, atol=2e-4)
+
+
+def counts_of(workdir):
+    snapshot = Workdir(workdir).snapshot()
+    return dict(zip(snapshot.class_names, snapshot.given_counts.tolist(), strict=True))
 
 
 def files_of(workdir):
@@ -64,11 +90,20 @@ def files_of(workdir):
     return {file.relative_to(workdir): file.read_bytes() for file in files}
 
 
+def _content_of(snapshot):
+    learned = (
+        snapshot.head
+        if isinstance(snapshot, HeadSnapshot)
+        else (snapshot.variables, snapshot.regions)
+    )
+    entries = snapshot.known.entries(snapshot.class_names)
+    known = sorted((e.origin.digest, e.origin.key, str(e.name), e.use) for e in entries)
+    return learned, snapshot.logit_scale, snapshot.memory, snapshot.held_out_set[:2], repr(known)
+
+
 def assert_same_model(workdir, other):
     one, two = (Workdir(path).snapshot() for path in (workdir, other))
-    chex.assert_trees_all_equal(
-        *((s.variables, s.regions, s.memory, s.held_out_set) for s in (one, two))
-    )
+    chex.assert_trees_all_equal(*map(_content_of, (one, two)))
     assert {**one.results, "seconds": 0} == {**two.results, "seconds": 0}
 
 

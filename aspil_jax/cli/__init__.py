@@ -32,7 +32,7 @@ COMMANDS = {
     "classes": Command("classes", "lists the classes that a model knows"),
     "rename": Command("edits", "renames a class", "rename"),
     "merge": Command("edits", "makes several classes one", "merge"),
-    "forget": Command("edits", "removes classes", "forget"),
+    "forget": Command("edits", "removes classes or images", "forget"),
     "undo": Command("history", "steps back over the last task or edit", "undo"),
     "redo": Command("history", "takes back an undo", "redo"),
     "prune": Command("history", "deletes old and undone snapshots", "prune"),

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from aspil_jax.photos import edits
 from aspil_jax.report.text import edit_in_words
-from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.snapshots import NetworkSnapshot, TaskSnapshot
 from aspil_jax.system.terminal import plural, printable
 
 
@@ -13,7 +13,7 @@ def rename(flags: Namespace) -> None:
 
 
 def merge(flags: Namespace) -> None:
-    if not _apply(flags.workdir, edits.merging(flags.names, flags.into)).is_solved:
+    if isinstance(_apply(flags.workdir, edits.merging(flags.names, flags.into)), NetworkSnapshot):
         print(
             "The network is not retrained: the class has the sum of its members' probabilities "
             "until the next `learn`."
@@ -22,16 +22,16 @@ def merge(flags: Namespace) -> None:
 
 def forget(flags: Namespace) -> None:
     snapshot = _apply(flags.workdir, edits.forgetting(flags.names))
-    if not snapshot.is_solved or snapshot.config.get("ranpac", {}).get("adapter"):
+    if isinstance(snapshot, NetworkSnapshot) or snapshot.config.get("ranpac", {}).get("adapter"):
         print(
-            "The model no longer gives this answer or keeps these images, but the network's "
+            "The model no longer keeps these images, but the network's "
             "weights still hold what they learned from them."
         )
     print("Older snapshots keep what was forgotten for `undo`, until you run `aspil prune`.")
 
 
-def _apply(workdir: str, edit: edits.Edit) -> TaskSnapshot:
-    snapshot = edits.apply(workdir, edit)
+def _apply(workdir: str, change: edits.Change) -> TaskSnapshot:
+    snapshot = edits.apply(workdir, change)
     classes = plural(len(snapshot.class_names), "class", "classes")
     print(f"{printable(edit_in_words(snapshot.results['edits'][-1]))}. The model has {classes}.")
     return snapshot

@@ -8,7 +8,7 @@ from aspil_jax.config.values import default_config, with_overrides
 from aspil_jax.experiment.own_evaluation import evaluation_on_own_images
 from aspil_jax.inference.answers import answers_on
 from aspil_jax.inference.predictor import Predictor
-from aspil_jax.photos.solving import without_themselves
+from aspil_jax.photos.left_out import without_themselves
 from aspil_jax.report import mistakes
 from aspil_jax.report.text import evaluation_table
 from aspil_jax.storage.workdir import Workdir

@@ -8,6 +8,7 @@ import jax
 from aspil_jax.inference import exports
 from aspil_jax.inference.predictor import Predictor
 from aspil_jax.models.variables import parameters_without_head
+from aspil_jax.storage.snapshots import NetworkSnapshot
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system import runtime
 from aspil_jax.system.terminal import plural, printable
@@ -18,10 +19,9 @@ def run(flags: Namespace) -> None:
     snapshot, file = Workdir(flags.workdir).snapshot(flags.task), Path(flags.out).expanduser()
     written = exports.write(Predictor(snapshot), file, flags.reject)
     frozen = snapshot.encoder.parameters if snapshot.encoder else 0
-    whole, narrow = (
-        frozen + parameters_without_head(one.variables["params"])
-        for one in (snapshot, written.snapshot)
-    )
+    whole = narrow = snapshot.results["parameters"][-1]
+    if isinstance(written.snapshot, NetworkSnapshot):
+        narrow = frozen + parameters_without_head(written.snapshot.variables["params"])
     print(
         f"Wrote {printable(file)}: {file.stat().st_size / 1e6:.1f} MB, {narrow:,} of {whole:,} "
         f"parameters, {plural(len(snapshot.class_names), 'class', 'classes')}. It takes uint8 RGB "

@@ -59,12 +59,22 @@ def _learn(parser: Parser, argv: Sequence[str]) -> Namespace:
     """
     parser.add_workdir()
     parser.add_argument("--data", metavar="DIR", help=_DATA)
-    parser.add_argument("--config", metavar="FILE", help="default: the stored one, or folder.py")
+    parser.add_argument(
+        "--config", metavar="FILE", help="default: the stored one, or folder_encoder.py"
+    )
     parser.add_argument(
         "--encoder",
         metavar="NAME",
-        help=f"starts from a frozen pretrained encoder: {', '.join(ENCODERS)}, a Hugging Face "
-        "repository, or a folder",
+        help=f"a new model's frozen encoder, in place of the default: {', '.join(ENCODERS)}, a "
+        "Hugging Face repository or a folder; or none, to train a network from scratch",
+    )
+    parser.add_argument(
+        "--sync", action="store_true", help="also removes what --data no longer holds"
+    )
+    parser.add_argument(
+        "--ignore_edits",
+        action="store_true",
+        help="takes the labels as they are, even if that reverses a rename, merge or forget",
     )
     parser.add_skip_unreadable()
     parser.add_columns()
@@ -152,8 +162,8 @@ def _merge(parser: Parser, argv: Sequence[str]) -> Namespace:
 
 
 def _forget(parser: Parser, argv: Sequence[str]) -> Namespace:
-    """Removes classes, with their images."""
-    return _edit(parser, argv, "CLASS", "a class to remove")
+    """Removes classes or single images. Later calls of learn skip them."""
+    return _edit(parser, argv, "CLASS|FILE", "a class or an image file to remove")
 
 
 def _undo(parser: Parser, argv: Sequence[str]) -> Namespace:

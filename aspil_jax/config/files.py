@@ -45,6 +45,10 @@ def load_bundled(name: str) -> ConfigDict:
     return load_config(_require(_in_folder(_bundled_folder(), name), name))
 
 
+def bundled_configs() -> list[ConfigDict]:
+    return list(map(load_config, sorted(_bundled_folder().glob("*.py"))))
+
+
 def load_config(file: str | os.PathLike[str]) -> ConfigDict:
     """Returns the config that a Python file's `get_config()` builds.
 

@@ -15,17 +15,14 @@ _OF_A_DATA_SET = ("name", "task_sizes", "order_seed", "class_order", "validation
 _OF_ONE_CALL = {"data.layout": "auto", "data.path_column": "", "data.label_column": ""}
 
 
-def base_config(
-    saved: ConfigDict | None, given: ConfigDict | None, overrides: Mapping[str, object]
-) -> ConfigDict:
-    """Returns the config to which a call's `overrides` apply. `saved` is its model's, if any."""
-    if given is not None:
-        return resolve(given)
-    if saved is not None:
-        return _overridden(saved, _OF_ONE_CALL)
-    return resolve(
-        load_bundled("folder_encoder.py" if overrides.get("model.encoder") else "folder.py")
-    )
+def base_config(saved: ConfigDict | None, given: ConfigDict | None) -> ConfigDict | None:
+    """Returns the config to which a call's overrides apply, if it has a file or a saved model."""
+    if given is None:
+        return None if saved is None else _overridden(saved, _OF_ONE_CALL)
+    base = resolve(given)
+    if saved is not None and base.data.fit == load_bundled("folder.py").data.fit:
+        base.data.fit = saved.data.fit  # the file has not chosen, and the model was begun otherwise
+    return base
 
 
 def learning_config(

@@ -14,6 +14,10 @@ _MOST_NAMED = 100
 _COPY_CORRELATION = 0.997  # a photo that was resized or saved again stays above this
 _COMPARED_SIDE = 32
 _NEIGHBOURS = 4096
+_LEFT_OUT = (
+    "Such an image is not scored, and one under two classes is learned only if a class has no "
+    "other."
+)
 
 
 class Placed(NamedTuple):
@@ -25,7 +29,7 @@ class Placed(NamedTuple):
     path: str
 
 
-def warn_of_misplaced_copies(images: Iterable[Placed], outcome: str) -> None:
+def warn_of_misplaced_copies(images: Iterable[Placed], outcome: str = _LEFT_OUT) -> None:
     """Names each image that is under two classes or in two splits. `outcome` is a sentence."""
     copies = collections.defaultdict(list)
     for image in images:
@@ -48,7 +52,7 @@ def under_two_classes(images: Iterable[Placed]) -> set[int]:
 
 
 def first_copies(images: np.ndarray) -> np.ndarray:
-    """Returns, for each of one class's images or features, the index of its first copy.
+    """Returns, for each of one class's images, the index of its first copy.
 
     Exact copies must be next to each other. Near copies are sought among the images before.
     """
@@ -58,9 +62,8 @@ def first_copies(images: np.ndarray) -> np.ndarray:
     for start in range(0, len(images), _NEIGHBOURS):
         before = max(0, start - _NEIGHBOURS)
         rows = small[before : start + _NEIGHBOURS].astype(np.float32)
-        if images.dtype == np.uint8:  # colour by colour, or all pictures of one hue would match
-            by_colour = rows.reshape(len(rows), -1, 3)
-            by_colour -= by_colour.mean(1, keepdims=True)
+        by_colour = rows.reshape(len(rows), -1, 3)  # or all pictures of one hue would match
+        by_colour -= by_colour.mean(1, keepdims=True)
         rows = unit_rows(rows)
         for place, alike in enumerate(rows[start - before :] @ rows.T >= _COPY_CORRELATION, start):
             if place and np.array_equal(images[place], images[place - 1]):

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_SAME_IMAGE_COSINE = 0.9995  # another device or precision moves an image's features by about 1%
+
 
 def places_in_class(labels: np.ndarray) -> np.ndarray:
     """Returns, for each image, how many images of its class come before it."""
@@ -20,10 +22,23 @@ def content_key(array: np.ndarray) -> bytes:
     return hashlib.sha256(repr(array.shape).encode() + array.tobytes()).digest()[:16]
 
 
+def keys_of(images: np.ndarray) -> np.ndarray:
+    """Returns a uint64 hash of each image's values."""
+    return np.frombuffer(b"".join(content_key(image)[:8] for image in images), ">u8").astype("u8")
+
+
 def unit_rows(features: np.ndarray) -> np.ndarray:
     """Returns [count, ...] features as float32 [count, features], each row of unit length."""
     rows = features.reshape(-1, features.shape[-1]).astype(np.float32, copy=False)
     return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+
+
+def same_images(features: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Returns, for each of `features`, the index of the same image's in `kept`, or else -1."""
+    if not len(kept):
+        return np.full(len(features), -1)
+    cosines = unit_rows(features) @ unit_rows(kept).T
+    return np.where(cosines.max(1) >= _SAME_IMAGE_COSINE, cosines.argmax(1), -1)
 
 
 class LabelledImages(NamedTuple):

@@ -1,16 +1,18 @@
-"""Remembers which images a model was given, and under which class, without keeping them."""
+"""Remembers which images a model was given, and what became of each, without keeping them."""
 
+import collections
+import enum
 import hashlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from aspil_jax.data.images import LabelledImages
+from aspil_jax.data import near_copies
 
 
 class ImageHash:
-    """64-bit hashes of an image's pixels. The file's name plays no part."""
+    """64-bit hashes of an image's pixels at the model's size."""
 
     def __init__(self, pixels: np.ndarray) -> None:
         self._state = hashlib.blake2b(pixels.tobytes(), digest_size=8)
@@ -22,56 +24,91 @@ class ImageHash:
         return int.from_bytes(state.digest())
 
 
-class Match(NamedTuple):
-    """The record of an image that was given before."""
+class Use(enum.IntEnum):
+    UNRECORDED = 0  # it was trained on or held out, by an earlier release
+    TRAINED = 1
+    HELD_OUT = 2  # by the program's choice
+    VALIDATION = 3  # the user set it apart
+    IGNORED = 4  # a copy, under another class, of an image that has its own entry
+    REMOVED = 5  # by `forget FILE`
+    FORGOTTEN = 6  # with its class
 
-    label: int
-    digest: int
+    @property
+    def is_live(self) -> bool:
+        return self <= Use.VALIDATION
+
+
+class Origin(NamedTuple):
+    """What tells one image from others."""
+
+    digest: int  # of all its pixels; until `learn` has seen it, its `ImageHash`
+    key: int = 0  # of the pixels or features that a snapshot would keep, if that is known
+    sketch: bytes = b""
+    path: str = ""
+    group: str = ""  # the shoot or patient, from a list
+
+
+class Entry(NamedTuple):
+    origin: Origin
+    name: str | None  # of its class; None once that is gone
+    use: Use
+    original: int = 0  # the least digest among its near copies, if it has any
+
+    def without_traces(self, use: Use) -> "Entry":
+        return Entry(Origin(self.origin.digest), self.name, use)
 
 
 class KnownImages(NamedTuple):
-    digests: np.ndarray = np.zeros(0, np.uint64)  # of pixels alone
-    labels: np.ndarray = np.zeros(0, np.int32)
+    """The entries by column. A snapshot stores again only the columns that edits change."""
+
+    origins: Sequence[Origin] = ()
+    labels: np.ndarray = np.zeros(0, np.int32)  # -1 for a class that is gone
     # Format 1 hashed the pixels together with the class's name, and did not record the class.
     named_digests: np.ndarray = np.zeros(0, np.uint64)
     hashed_names: tuple[tuple[str, int], ...] = ()  # those names, each with its label today
+    uses: np.ndarray = np.zeros(0, np.uint8)
+    originals: np.ndarray = np.zeros(0, np.uint64)
 
-    def joined(self, digests: Sequence[int], labels: Sequence[int] | np.ndarray) -> "KnownImages":
-        return self._with(
-            np.concatenate([self.digests, np.array(digests, np.uint64)]),
-            np.concatenate([self.labels, np.array(labels, np.int32)]),
+    @property
+    def is_live(self) -> np.ndarray:
+        return self.uses <= Use.VALIDATION
+
+    def entries(self, class_names: Sequence[str]) -> list[Entry]:
+        names, uses = [*class_names, None], list(Use)
+        columns = (column.tolist() for column in (self.labels, self.uses, self.originals))
+        return [
+            Entry(origin, names[label], uses[use], original)
+            for origin, label, use, original in zip(self.origins, *columns, strict=True)
+        ]
+
+    def with_entries(self, entries: Iterable[Entry], class_names: Sequence[str]) -> "KnownImages":
+        label_of = {None: -1} | {name: label for label, name in enumerate(class_names)}
+        origins, names, uses, originals = list(zip(*entries, strict=True)) or [()] * 4
+        return self._replace(
+            origins=origins,
+            labels=np.array([label_of[name] for name in names], np.int32),
+            uses=np.array(uses, np.uint8),
+            originals=np.array(originals, np.uint64),
         )
 
-    def with_images(self, images: LabelledImages) -> "KnownImages":
-        return self.joined([ImageHash(pixels).digest for pixels in images.images], images.labels)
+    def with_copies_found(self, before: "KnownImages") -> "KnownImages":
+        """Finds the near copies in each class whose images were not a class `before`."""
+        unchanged = set(before._sketched_digests().values())
+        classes = {c for c, digests in self._sketched_digests().items() if digests not in unchanged}
+        digests = np.array([origin.digest for origin in self.origins], np.uint64)
+        places = np.array([n for n, origin in enumerate(self.origins) if origin.sketch], int)
+        places = places[np.argsort(digests[places], stable=True)]
+        sketches = near_copies.as_array([self.origins[place].sketch for place in places])
+        pairs = near_copies.alike_sketches(sketches, self.labels[places], classes)
+        _, first, groups, sizes = np.unique_all(near_copies.connected(len(places), pairs))
+        found = np.where(sizes[groups] > 1, digests[places[first[groups]]], 0)
+        originals, is_new = self.originals.copy(), np.isin(self.labels[places], list(classes))
+        originals[places[is_new]] = found[is_new]
+        return self._replace(originals=originals)
 
-    def without(self, digests: Collection[int]) -> "KnownImages":
-        gone = np.array(list(digests), np.uint64)
-        kept, named = ~np.isin(self.digests, gone), ~np.isin(self.named_digests, gone)
-        return KnownImages(
-            self.digests[kept], self.labels[kept], self.named_digests[named], self.hashed_names
-        )
-
-    def relabelled(self, new_labels: np.ndarray) -> "KnownImages":
-        """Returns the records under `new_labels`, by old label. A new label of -1 drops them."""
-        labels = new_labels[self.labels]
-        names = [(name, int(new_labels[label])) for name, label in self.hashed_names]
-        renamed = self._replace(hashed_names=tuple(pair for pair in names if pair[1] >= 0))
-        return renamed._with(self.digests[labels >= 0], labels[labels >= 0])
-
-    def finder(self) -> Callable[[ImageHash], list[Match]]:
-        """Returns a function that gives an image's records: none, if the image is new."""
-        by_digest: dict[int, list[Match]] = {}
-        for match in map(Match, self.labels.tolist(), self.digests.tolist()):
-            by_digest.setdefault(match.digest, []).append(match)
-        named = set(self.named_digests.tolist())
-
-        def find(image: ImageHash) -> list[Match]:
-            guesses = (Match(label, image.with_name(name)) for name, label in self.hashed_names)
-            return by_digest.get(image.digest, []) + [m for m in guesses if m.digest in named]
-
-        return find
-
-    def _with(self, digests: np.ndarray, labels: np.ndarray) -> "KnownImages":
-        pairs = np.unique(np.stack([digests, labels.astype(np.uint64)]), axis=1)
-        return self._replace(digests=pairs[0], labels=pairs[1].astype(np.int32))
+    def _sketched_digests(self) -> dict[int, frozenset[int]]:
+        by_label = collections.defaultdict(list)
+        for origin, label in zip(self.origins, self.labels.tolist(), strict=True):
+            if origin.sketch:
+                by_label[label].append(origin.digest)
+        return {label: frozenset(digests) for label, digests in by_label.items()}

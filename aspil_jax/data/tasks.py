@@ -11,8 +11,8 @@ from ml_collections import ConfigDict
 
 from aspil_jax.data.class_names import class_name
 from aspil_jax.data.held_out import HeldOutSet
-from aspil_jax.data.images import Dataset, LabelledImages
-from aspil_jax.data.known_images import KnownImages
+from aspil_jax.data.images import Dataset, LabelledImages, keys_of
+from aspil_jax.data.known_images import Entry, ImageHash, KnownImages, Origin, Use
 from aspil_jax.data.pixels import Reading
 from aspil_jax.data.sources import DATASETS
 from aspil_jax.data.sources.optional_tfds import tfds_records
@@ -32,6 +32,7 @@ class Curriculum:
     scored_on: str
     first_task: int = 1  # a saved model has learned those before it, and their images are gone
     held_out_set: HeldOutSet | None = None  # set by `learn`, whose `test` is in part a sample
+    test_shares: np.ndarray | None = None  # by `learn`, so that near copies count once
     known: KnownImages | None = None  # all its images, once it holds only their features
 
     def classes_after(self, task: int) -> int:
@@ -47,17 +48,6 @@ class Curriculum:
         """Returns the test images of all classes that are known after `task`."""
         return self.test.of_classes(0, self.classes_after(task))
 
-    def require_classes(self, learned: Sequence[str]) -> None:
-        """Raises unless this curriculum's classes start with the `learned` ones, in order.
-
-        Adding or renaming one class folder would reorder them all.
-        """
-        if tuple(learned) != self.class_names[: len(learned)]:
-            raise InputError(
-                "The classes in data.dir are not those that this run was trained on. Restore "
-                "them; to score another folder, use `eval --data`."
-            )
-
     def final_held_out_set(self, kept_per_class: int) -> HeldOutSet:
         """Returns the held-out set to save with the last task's snapshot."""
         if self.held_out_set:
@@ -70,13 +60,38 @@ class Curriculum:
         train, test = (
             part._replace(images=encode(part.images)) for part in (self.train, self.test)
         )
-        held_out_set = self.held_out_set and self.held_out_set._replace(held_out=test)
+        known, key_of = self._known(), dict[int, int]()
+        for pixels, features in ((self.train, train), (self.test, test)):
+            keys = (keys_of(part.images).tolist() for part in (pixels, features))
+            key_of |= dict(zip(*keys, strict=True))
+        origins = [one._replace(key=key_of.get(one.key, 0)) for one in known.origins]
+        known = known._replace(origins=origins)
+        held_out_set = self.held_out_set and self.held_out_set._replace(held_out=test, known=known)
         return dataclasses.replace(
-            self, train=train, test=test, held_out_set=held_out_set, known=self._known()
+            self, train=train, test=test, held_out_set=held_out_set, known=known
         )
 
     def _known(self) -> KnownImages:
-        return self.known or KnownImages().with_images(self.train).with_images(self.test)
+        if known := self.held_out_set.known if self.held_out_set else self.known:
+            return known
+        entries = {  # an image that is in both splits counts as trained on
+            (key, label): Entry(Origin(ImageHash(pixels).digest, key), self.class_names[label], use)
+            for part, use in ((self.test, Use.HELD_OUT), (self.train, Use.TRAINED))
+            for pixels, label, key in zip(*part, keys_of(part.images).tolist(), strict=True)
+        }
+        return KnownImages().with_entries(entries.values(), self.class_names)
+
+
+def require_same_classes(learned: Sequence[str], in_data: Sequence[str]) -> None:
+    """Raises unless the data's classes start with the `learned` ones, in order.
+
+    Adding or renaming one class folder would reorder them all.
+    """
+    if list(learned) != list(in_data[: len(learned)]):
+        raise InputError(
+            "The classes in data.dir are not those that this run was trained on. Restore them; to "
+            "score another folder, use `eval --data`."
+        )
 
 
 def load_curriculum(data: ConfigDict, encoder_side: int = 0) -> Curriculum:

@@ -7,7 +7,9 @@ from ml_collections import ConfigDict
 
 from aspil_jax.config.values import differences, resolve
 from aspil_jax.errors import InputError
-from aspil_jax.learners.plan import Plan, encoding_of, make_plan
+from aspil_jax.learners.course import Course, encoding_of, feature_cache_of
+from aspil_jax.learners.plan import Plan
+from aspil_jax.learners.tasks import course_of
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system import processes
 from aspil_jax.system.terminal import bulleted
@@ -24,7 +26,7 @@ def require_same_config(config: ConfigDict) -> None:
     processes.on_all(compare)
 
 
-def shared_plan(config: ConfigDict, folder: Workdir, deadline: float) -> Plan:
+def shared_plan(config: ConfigDict, folder: Workdir, deadline: float) -> Course:
     """Returns the plan, which every process makes for itself.
 
     The first process goes first, so that a shared `data.dir` is downloaded into once, and a
@@ -33,8 +35,10 @@ def shared_plan(config: ConfigDict, folder: Workdir, deadline: float) -> Plan:
     has_encoder = config.model.encoder and processes.on_first(folder.checkpoints.revisions)
     saved = processes.on_first(folder.snapshot) if has_encoder else None
 
-    def own_plan() -> Plan:
-        return make_plan(config, encoding=encoding_of(config, saved, deadline))
+    def own_plan() -> Course:
+        return course_of(
+            config, encoding_of(config, saved, feature_cache_of(config, folder), deadline)
+        )
 
     early = processes.on_all(lambda: own_plan() if processes.is_first() else None)
     plan = processes.on_all(lambda: early or own_plan())
@@ -43,11 +47,12 @@ def shared_plan(config: ConfigDict, folder: Workdir, deadline: float) -> Plan:
     return plan
 
 
-def _require_same_plan(plan: Plan) -> None:
+def _require_same_plan(plan: Course) -> None:
     """Raises if equal configs gave the processes different settings or training data."""
+    setup = plan.setup if isinstance(plan, Plan) else None
     own = {
-        "train.precision": plan.setup.precision,
-        "train.steps_per_dispatch": plan.setup.steps_per_dispatch,
+        "train.precision": setup and setup.precision,
+        "train.steps_per_dispatch": setup and setup.steps_per_dispatch,
         "the training data": [zlib.crc32(array.ravel().data) for array in plan.curriculum.train],
     }
     first = processes.on_first(lambda: own)

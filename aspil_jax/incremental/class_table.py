@@ -4,12 +4,14 @@
 keys that describe the model now.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 NewNames = Sequence[str | None]  # by label; equal names merge, and None forgets a class
+Edit = Mapping[str, Any]  # one of the results' `edits`
 
 
 class ClassTable(NamedTuple):
@@ -36,6 +38,56 @@ class ClassTable(NamedTuple):
         new_labels = [-1 if name is None else label_of[name] for name in new_names]
         table = ClassTable(names, [self.tasks[places[name]] for name in names])
         return table, np.array(new_labels, np.int32)
+
+
+def after_edits(names: Sequence[str], edits: Iterable[Edit]) -> tuple[list[str], np.ndarray]:
+    """Returns the classes that the edits leave, and each old label's new one, or else -1."""
+    table, labels = ClassTable(list(names), [0] * len(names)), np.arange(len(names))
+    for edit in edits:
+        table, new_labels = table.edited([edit["classes"].get(name, name) for name in table.names])
+        labels = np.append(new_labels, -1)[labels]
+    return table.names, labels
+
+
+def former_names(edits: Iterable[Edit]) -> dict[str, list[str | None]]:
+    """Returns what each renamed, merged or forgotten class has become, the latest first.
+
+    A name has several such classes if it was used again. None stands for a forgotten one.
+    """
+    former: dict[str, list[str | None]] = {}
+    for edit in edits:
+        changes, by_learn = edit["classes"], edit["by_learn"]
+        former = {
+            # A class that left with its files may come back with them.
+            name: [changes.get(n, n) for n in now if not (by_learn and n and not changes.get(n, n))]
+            for name, now in former.items()
+            if name not in edit["reversed"]
+        }
+        for name, new in {} if by_learn else changes.items():
+            former[name] = [new, *former.get(name, ())]
+    return former
+
+
+def classes_meant(
+    class_names: Sequence[str],
+    former: Mapping[str, Sequence[str | None]],
+    sightings: Iterable[tuple[str, Iterable[str | None]]],
+) -> dict[str, str | None]:
+    """Returns the class that each name stands for, or None if that is forgotten.
+
+    Each sighting is an image's given name, with the classes under which the model has it. They
+    decide for a name that has been used for several classes.
+    """
+    votes: dict[str, Counter[str | None]] = defaultdict(Counter)
+    for name, classes in sightings:
+        votes[name].update(classes)
+    current = set(class_names)
+    return {
+        name: max(
+            [name] * (name in current) + [*former.get(name, ())] or [name], key=seen.__getitem__
+        )
+        for name, seen in votes.items()
+    }
 
 
 def tasks_of_classes(task_sizes: Sequence[int]) -> list[int]:

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ Accuracy = float | None
 Interval = dict[str, float]  # "images", and the "low" and "high" ends of a 95% interval
 
 LEFT_OUT = "left-out"  # the `scored_on` of a leave-one-out test
+HELD_OUT = "held-out"  # that of images which `learn` set apart, or of a mix
 _CONFIDENCE_BINS = 15
 _DEVIATIONS = 1.96
 
@@ -31,15 +33,18 @@ class Scores:
         labels: np.ndarray,
         task_sizes: Sequence[int],
         full_counts: np.ndarray | None = None,
+        shares: np.ndarray | None = None,
     ) -> "Scores":
         """Counts the correct predictions in each class.
 
         With `full_counts`, the images are a sample of a test set that has those class sizes.
+        With `shares`, each counts as that much of an image.
         """
         classes = sum(task_sizes)
-        correct = np.bincount(labels[predicted == labels], minlength=classes)
-        total = np.bincount(labels, minlength=classes)
-        weights = (total if full_counts is None else full_counts) / np.maximum(total, 1)
+        shares = np.ones(len(labels)) if shares is None else shares
+        correct = np.bincount(labels, shares * (predicted == labels), classes)
+        total, counts = np.bincount(labels, shares, classes), np.bincount(labels, minlength=classes)
+        weights = (counts if full_counts is None else full_counts) / np.maximum(counts, 1)
         return cls(correct, total, task_sizes, weights)
 
     @classmethod
@@ -60,7 +65,7 @@ class Scores:
         share, prior = accuracy / 100, _DEVIATIONS**2 / count
         spread = math.sqrt(prior * (max(share * (1 - share), 0) + prior / 4))
         low, high = (100 * (share + prior / 2 + side * spread) / (1 + prior) for side in (-1, 1))
-        return {"images": int(total.sum()), "low": max(0.0, low), "high": min(100.0, high)}
+        return {"images": round(float(total.sum())), "low": max(0.0, low), "high": min(100.0, high)}
 
     @property
     def accuracy(self) -> Accuracy:
@@ -88,13 +93,48 @@ class Scores:
         return [self._pooled(label, label + 1) for label in range(len(self.total))]
 
 
+class Answered(NamedTuple):
+    """A model's logits for its test images."""
+
+    logits: np.ndarray  # [images, classes]
+    labels: np.ndarray
+    scored_on: str
+    shares: np.ndarray | None = None  # these two as `Scores.of` takes them
+    full_counts: np.ndarray | None = None
+
+    def scores(self, task_sizes: Sequence[int], predicted: np.ndarray | None = None) -> Scores:
+        predicted = self.logits.argmax(1) if predicted is None else predicted
+        return Scores.of(predicted, self.labels, task_sizes, self.full_counts, self.shares)
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """The [true class, predicted class] counts."""
+        counts = np.zeros((self.logits.shape[1],) * 2)
+        shares = 1 if self.shares is None else self.shares
+        np.add.at(counts, (self.labels, self.logits.argmax(1)), shares)
+        return counts
+
+
+def first_comparable(kinds: Sequence[str]) -> int:
+    """Returns the index of the task from which on all were scored on the same kind of images."""
+    return max((task for task, kind in enumerate(kinds, 1) if kind != kinds[-1]), default=0)
+
+
+def comparable(
+    accuracy_matrix: Sequence[Sequence[Accuracy]], kinds: Sequence[str]
+) -> list[Sequence[Accuracy]]:
+    """Returns the matrix without the figures of another kind than its last row's."""
+    first = first_comparable(kinds[: len(accuracy_matrix)])
+    return [[None] * len(row) if n < first else row for n, row in enumerate(accuracy_matrix)]
+
+
 def average_accuracy(accuracy_after_each_task: Sequence[Accuracy]) -> Accuracy:
     """Returns the mean accuracy over all tasks, the first one included (equation 13)."""
     scored = [value for value in accuracy_after_each_task if value is not None]
     return float(np.mean(scored)) if scored else None
 
 
-def forgetting(accuracy_matrix: Sequence[Sequence[Accuracy]]) -> float:
+def forgetting(accuracy_matrix: Sequence[Sequence[Accuracy]]) -> Accuracy:
     """Returns the earlier tasks' mean drop from best to last accuracy (equations 14 and 15)."""
     *earlier, last = accuracy_matrix
     drops = []
@@ -102,7 +142,7 @@ def forgetting(accuracy_matrix: Sequence[Sequence[Accuracy]]) -> float:
         before = [value for row in earlier[task:] if (value := row[task]) is not None]
         if before and now is not None:
             drops.append(max(before) - now)
-    return float(np.mean(drops)) if drops else 0.0
+    return average_accuracy(drops) if earlier else 0.0
 
 
 def backward_transfer(accuracy_matrix: Sequence[Sequence[Accuracy]]) -> Accuracy:
@@ -143,10 +183,3 @@ def calibration_error(logits: np.ndarray, labels: np.ndarray) -> float | None:
     bins = np.ceil(confidence * _CONFIDENCE_BINS).astype(int)
     gaps = np.bincount(bins, confidence - (logits.argmax(1) == labels))
     return float(100 * np.abs(gaps).sum() / len(labels))
-
-
-def confusion(predicted: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    """Returns the confusion matrix: [true class, predicted class] counts."""
-    counts = np.zeros((classes, classes), np.int32)
-    np.add.at(counts, (labels, predicted), 1)
-    return counts

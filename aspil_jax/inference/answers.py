@@ -4,12 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aspil_jax.data import copies
+from aspil_jax.data import copies, near_copies
 from aspil_jax.data.decoding import Decoder, with_progress
+from aspil_jax.data.filed_images import origin_of
 from aspil_jax.data.given_images import Source, name_of
-from aspil_jax.data.known_images import ImageHash
+from aspil_jax.data.images import keys_of
+from aspil_jax.data.known_images import Entry, ImageHash, KnownImages, Use
 from aspil_jax.data.labelled import labelled
+from aspil_jax.data.photo_groups import links_of, shares_of
 from aspil_jax.errors import InputError
+from aspil_jax.incremental.class_table import classes_meant, former_names
 from aspil_jax.incremental.metrics import Scores, top_probabilities
 from aspil_jax.inference.predictor import Predictor
 from aspil_jax.storage.snapshots import TaskSnapshot
@@ -19,9 +23,10 @@ from aspil_jax.system.terminal import bulleted, note, plural
 class Answers(NamedTuple):
     sources: list[Source]
     labels: np.ndarray
+    shares: np.ndarray  # so that a photo counts once with its near copies
     predicted: np.ndarray
     probabilities: np.ndarray  # of the predicted classes
-    features: np.ndarray | None  # kept only under a closed-form head
+    features: np.ndarray
     scored_on: str
 
     def with_logits(self, chosen: np.ndarray, logits: np.ndarray) -> "Answers":
@@ -31,7 +36,7 @@ class Answers(NamedTuple):
         return self._replace(predicted=predicted, probabilities=probabilities)
 
     def record(self, snapshot: TaskSnapshot) -> dict[str, Any]:
-        scores = Scores.of(self.predicted, self.labels, snapshot.task_sizes)
+        scores = Scores.of(self.predicted, self.labels, snapshot.task_sizes, shares=self.shares)
         return evaluation_record(snapshot, scores, self.scored_on)
 
 
@@ -44,44 +49,82 @@ def answers_on(
     path_column: str = "",
     label_column: str = "",
 ) -> Answers:
-    """Answers the held-out split of a folder or a CSV file, or all images if there is none."""
+    """Answers the held-out split of a folder or a list, or all images if there is none.
+
+    Names follow the model's edits, as they do in `learn`.
+    """
     snapshot = predictor.snapshot
-    splits = labelled(images, labels, snapshot.class_names, layout, path_column, label_column)
+    names, former = snapshot.class_names, former_names(snapshot.results["edits"])
+    splits = labelled(images, labels, {*names, *former}, layout, path_column, label_column)
     given = splits.held_out or splits.train
-    label_of = {name: label for label, name in enumerate(snapshot.class_names)}
-    if unknown := sorted({name for _, name in given} - label_of.keys()):
+    usable = {*names, *(name for name, now in former.items() if any(now))}
+    if unknown := sorted({name for _, name in given} - usable):
         classes = plural(len(unknown), "class", "classes")
         note(f"Leaving out {classes} that the model has not learned:{bulleted(unknown)}")
-    decoder, places, parts = Decoder(snapshot.reading), [], []
-    hashes: list[ImageHash] = []
-    known = [(source, place) for place, (source, name) in enumerate(given) if name in label_of]
-    for pixels, in_batch, _ in decoder.batches(with_progress(known)):
-        features, logits = predictor.of_pixels(pixels, use_cache=True)
-        kept = features if snapshot.is_solved else features[:, :0]
-        parts.append((logits.argmax(1), top_probabilities(logits), kept))
-        places += in_batch
-        hashes += map(ImageHash, pixels)
+    known = {e.origin.digest: e for e in snapshot.known.entries(names) if e.use != Use.IGNORED}
+    features_of = _encoded_before(snapshot)
+    decoder, read, parts = Decoder(snapshot.reading), [], []
+    wanted = [(source, place) for place, (source, name) in enumerate(given) if name in usable]
+    for pixels, places, digests in decoder.batches(with_progress(wanted)):
+        entries = [
+            known.get(digest) or known.get(ImageHash(image).digest)
+            for image, digest in zip(pixels, digests, strict=True)
+        ]
+        stored = [features_of.get(entry.origin.key) if entry else None for entry in entries]
+        features, logits = predictor.of_kept(_completed(stored, pixels, predictor))
+        parts.append((logits.argmax(1), top_probabilities(logits), features))
+        for place, image, digest, entry in zip(places, pixels, digests, entries, strict=True):
+            read.append((place, origin_of(given[place][0], image, digest, splits), entry))
     decoder.report(skip_unreadable)
-    if not places:
+    meant = classes_meant(names, former, ((given[n][1], [e.name] if e else []) for n, _, e in read))
+    scored = [
+        (number, place, Entry(origin, name, Use.VALIDATION))
+        for number, (place, origin, entry) in enumerate(read)
+        if (name := meant[given[place][1]]) and not (entry and entry.use == Use.REMOVED)
+    ]
+    if not scored:
         what = images if labels is None else "The data"
         raise InputError(f"{what} has no image of a class that the model has learned.")
-    read = [given[place] for place in places]
     placed = (
-        copies.Placed(image.digest, name, 0, name_of(source, place))
-        for image, (source, name), place in zip(hashes, read, places, strict=True)
+        copies.Placed(entry.origin.digest, str(entry.name), 0, name_of(given[place][0], place))
+        for _, place, entry in scored
     )
     copies.warn_of_misplaced_copies(placed, "At most one of its labels can be scored as right.")
-    if snapshot.held_out_set and snapshot.command != "train":
-        _note_known_images(hashes, snapshot)
-    predicted, probabilities, features = map(np.concatenate, zip(*parts, strict=True))
+    taught = sum(bool(entry and entry.use <= Use.TRAINED) for *_, entry in read)
+    if taught and not snapshot.is_of_an_experiment:
+        note(f"The model was given {taught:,} of these images before, so the accuracy is too high.")
+    own = KnownImages().with_entries((entry for *_, entry in scored), names)
+    links = links_of(own := own.with_copies_found(KnownImages()))
+    predicted, probabilities, features = (
+        np.concatenate(part)[[number for number, *_ in scored]] for part in zip(*parts, strict=True)
+    )
     return Answers(
-        [source for source, _ in read],
-        np.array([label_of[name] for _, name in read]),
+        [given[place][0] for _, place, _ in scored],
+        own.labels,
+        shares_of(own.labels, near_copies.connected(len(scored), links)),
         predicted,
         probabilities,
-        features if snapshot.is_solved else None,
+        features,
         splits.scored_on if splits.held_out else "given",
     )
+
+
+def _encoded_before(snapshot: TaskSnapshot) -> dict[int, np.ndarray]:
+    """Returns the features that the snapshot keeps, by their key."""
+    if not snapshot.encoder or not snapshot.held_out_set:
+        return {}
+    kept = snapshot.memory.joined(snapshot.held_out_set.held_out).images
+    return dict(zip(keys_of(kept).tolist(), kept, strict=True))
+
+
+def _completed(
+    stored: list[np.ndarray | None], pixels: np.ndarray, predictor: Predictor
+) -> np.ndarray:
+    """Returns the images as a snapshot would keep them, and encodes only those not `stored`."""
+    if not predictor.encoding:
+        return pixels
+    new = iter(predictor.encoding.computed(pixels[[one is None for one in stored]]))
+    return np.array([next(new) if one is None else one for one in stored])
 
 
 def evaluation_record(snapshot: TaskSnapshot, scores: Scores, scored_on: str) -> dict[str, Any]:
@@ -91,7 +134,7 @@ def evaluation_record(snapshot: TaskSnapshot, scores: Scores, scored_on: str) ->
     return {
         "task": snapshot.task,
         "scored_on": scored_on,
-        "images": int(scores.total.sum()),
+        "images": round(float(scores.total.sum())),
         "accuracy": scores.accuracy,
         "per_task": scores.per_task,
         "per_class": {name: per_class[label] for name, label in scored.items()},
@@ -103,12 +146,3 @@ def evaluation_record(snapshot: TaskSnapshot, scores: Scores, scored_on: str) ->
             },
         },
     }
-
-
-def _note_known_images(hashes: list[ImageHash], snapshot: TaskSnapshot) -> None:
-    assert snapshot.held_out_set
-    if count := sum(map(bool, map(snapshot.held_out_set.known.finder(), hashes))):
-        note(
-            f"The model was given {count:,} of these images before. Any that it trained on make "
-            "the accuracy too high."
-        )

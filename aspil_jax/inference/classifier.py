@@ -6,7 +6,7 @@ from typing import TypeVar
 import jax
 import numpy as np
 
-from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.snapshots import NetworkSnapshot
 
 Rows = TypeVar("Rows", np.ndarray, jax.Array)
 
@@ -21,10 +21,12 @@ class Classifier:
     classes: int
     class_means: np.ndarray | None = None  # if set, they take the place of the head
     row_labels: np.ndarray | None = None  # the class of each row, if a merged class has several
+    logit_scale: float = 1.0
 
     @classmethod
-    def of(cls, snapshot: TaskSnapshot) -> "Classifier":
-        return cls(len(snapshot.class_names), snapshot.class_means, snapshot.row_labels)
+    def of(cls, snapshot: NetworkSnapshot) -> "Classifier":
+        classes = len(snapshot.class_names)
+        return cls(classes, snapshot.class_means, snapshot.row_labels, snapshot.logit_scale)
 
     def logits(self, features: Rows, head_logits: Rows) -> Rows:
         """Returns [images, classes] logits: the head's, or the scaled cosine to each class mean."""
@@ -34,6 +36,7 @@ class Classifier:
             ]
         else:
             rows = _NEAREST_MEAN_SHARPNESS * features @ self.class_means.T
+        rows = self.logit_scale * rows
         if self.row_labels is None:
             return rows
         # A merged class has the sum of its members' probabilities.

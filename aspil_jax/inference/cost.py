@@ -15,12 +15,9 @@ from aspil_jax.models.network import Architecture, Network, infer
 from aspil_jax.models.variables import channel_layout
 
 
-def inference_flops(architecture: Architecture, encoder: Encoder | None) -> int:
-    """Returns twice the multiply-adds in one image's convolutions and matrix products."""
-    if not encoder:
-        return _network_flops(architecture)
+def encoder_flops(encoder: Encoder) -> int:
     encode = functools.partial(encoder.shape.features, precision="float32")
-    return _network_flops(architecture) + _flops(encode, encoder.variables, encoder.image_shape)
+    return _flops(encode, encoder.variables, encoder.image_shape)
 
 
 def bytes_of(tree: Tree) -> int:
@@ -28,7 +25,8 @@ def bytes_of(tree: Tree) -> int:
 
 
 @functools.cache
-def _network_flops(architecture: Architecture) -> int:
+def network_flops(architecture: Architecture) -> int:
+    """Returns twice the multiply-adds in one image's convolutions and matrix products."""
     layout = channel_layout(Network(architecture))
     shapes = jax.tree.map(lambda declared: jax.ShapeDtypeStruct(declared.shape, np.float32), layout)
     image_shape = (*architecture.image_size, architecture.input_channels)

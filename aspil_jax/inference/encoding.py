@@ -3,6 +3,7 @@
 import functools
 import math
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -32,10 +33,14 @@ class Encoding:
     """Maps uint8 [count, height, width, 3] images to [count, 1, 1, width] features."""
 
     def __init__(
-        self, encoder: Encoder, precision: str, deadline: float = math.inf, has_cache: bool = True
+        self,
+        encoder: Encoder,
+        precision: str,
+        cache: Path | None = None,
+        deadline: float = math.inf,
     ) -> None:
-        """`precision` is the config's `train.precision`, and `deadline` is a monotonic time."""
-        self.encoder, self._deadline, self._has_cache = encoder, deadline, has_cache
+        """`precision` is `train.precision`, `cache` a folder, and `deadline` a monotonic time."""
+        self.encoder, self._cache_folder, self._deadline = encoder, cache, deadline
         if precision == "auto":
             precision = runtime.fastest_product_precision()
         self.precision = precision if encoder.shape.blocks else "float32"
@@ -45,7 +50,7 @@ class Encoding:
         return 1, 1, self.encoder.shape.width
 
     def using(self, encoder: Encoder) -> "Encoding":
-        return Encoding(encoder, self.precision, self._deadline, self._has_cache)
+        return Encoding(encoder, self.precision, self._cache_folder, self._deadline)
 
     def computed(self, images: np.ndarray) -> np.ndarray:
         """Returns the features without reading or writing the cache."""
@@ -61,7 +66,7 @@ class Encoding:
 
     def cached(self, images: np.ndarray) -> np.ndarray:
         """Returns the features, and computes only those that are not yet in the cache."""
-        if not self._has_cache:
+        if not self._cache:
             return self.computed(images)
         keys = list(map(content_key, images))
         found = self._cache.get(keys)
@@ -73,7 +78,7 @@ class Encoding:
 
     def with_progress(self, images: np.ndarray) -> np.ndarray:
         """Returns what `cached` does. Past the deadline, it saves one more part and raises."""
-        if not self._has_cache:
+        if not self._cache:
             return self.computed(images)
         features = self._empty(len(images))
         with sigterm.waiting(), progress_bar("encoding images", len(images)) as bar:
@@ -93,8 +98,9 @@ class Encoding:
         return np.empty((count, *self.feature_shape), FEATURE_TYPE)
 
     @functools.cached_property
-    def _cache(self) -> FeatureCache:
-        return FeatureCache(f"{self.encoder.digest}-{self.precision}")
+    def _cache(self) -> FeatureCache | None:
+        name = f"{self.encoder.digest}-{self.precision}.sqlite"
+        return FeatureCache(self._cache_folder / name) if self._cache_folder else None
 
     @functools.cached_property
     def _variables(self) -> Tree:

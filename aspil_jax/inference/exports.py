@@ -7,19 +7,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from aspil_jax.errors import InputError, one_line
 from aspil_jax.incremental import regions
 from aspil_jax.inference import DEFAULT_REJECTED_SHARE
-from aspil_jax.inference.classifier import Classifier
-from aspil_jax.inference.predictor import Predictor
-from aspil_jax.models.head import l2_normalise
+from aspil_jax.inference.predictor import Predictor, traced
 from aspil_jax.models.kernels.convolution import stock_kernels
-from aspil_jax.models.network import Network, infer
+from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout
-from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.snapshots import NetworkSnapshot, TaskSnapshot
 from aspil_jax.system.atomic import replacing, require_replaceable
 from aspil_jax.system.runtime import full_precision
 
@@ -52,8 +49,8 @@ def write(predictor: Predictor, file: Path, reject: float | None = None) -> Writ
         )
     except (TypeError, jax.errors.InconclusiveDimensionOperation) as error:
         raise InputError(
-            f"The backbone {snapshot.architecture.backbone} does not take a batch of any size "
-            f"({one_line(error)}). Use x.shape[0] in place of len(x)."
+            f"The backbone {snapshot.config['model']['backbone']} does not take a batch of any "
+            f"size ({one_line(error)}). Use x.shape[0] in place of len(x)."
         ) from error
     with replacing(file) as draft:
         draft.write_bytes(content)
@@ -62,6 +59,8 @@ def write(predictor: Predictor, file: Path, reject: float | None = None) -> Writ
 
 def without_free_channels(snapshot: TaskSnapshot) -> TaskSnapshot:
     """Returns the snapshot with the narrowest network that gives the same logits."""
+    if not isinstance(snapshot, NetworkSnapshot):
+        return snapshot
     layout, means = channel_layout(Network(snapshot.architecture)), snapshot.class_means
     live = regions.live_channels(snapshot.variables, layout)
     if means is not None and live:
@@ -80,9 +79,7 @@ def classifying(
     def classify(images: jax.Array) -> Outputs:
         if encoder := snapshot.encoder:
             images = encoder.shape.features(encoder.variables, images, "float32")
-        features, rows = infer(snapshot.architecture, snapshot.variables, images)[0]
-        features = l2_normalise(features)
-        logits = Classifier.of(snapshot).logits(features, jnp.asarray(rows))
+        features, logits = traced(snapshot, images)
         outputs: Outputs = {"logits": logits, "probabilities": jax.nn.softmax(logits)}
         if threshold is not None:
             outputs["familiarity"] = predictor.familiarity(features, logits)

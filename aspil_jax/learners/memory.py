@@ -11,7 +11,7 @@ from aspil_jax.incremental.exemplars import choose_exemplars
 from aspil_jax.inference.classifier import unit_class_means
 from aspil_jax.inference.embedder import Embedder, Embedding, embed
 from aspil_jax.methods.method import Method
-from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.snapshots import NetworkSnapshot
 from aspil_jax.training.outcome import Outcome
 
 
@@ -22,7 +22,7 @@ class Memory(NamedTuple):
 
 
 def renewed_memory(
-    method: Method, outcome: Outcome, embedder: Embedder, previous: TaskSnapshot | None
+    method: Method, outcome: Outcome, embedder: Embedder, previous: NetworkSnapshot | None
 ) -> Memory:
     candidates, budget = outcome.training_set, method.memory_size
     if budget is None:
@@ -44,7 +44,7 @@ def renewed_memory(
     return Memory(exemplars, means, None if values is None else values[kept])
 
 
-def with_exemplar_values(method: Method, before: Outcome, previous: TaskSnapshot) -> Outcome:
+def with_exemplar_values(method: Method, before: Outcome, previous: NetworkSnapshot) -> Outcome:
     """Gives a task its exemplars' values. An edit drops them, and they are then made again."""
     values = previous.exemplar_values
     if method.exemplar_values and values is None:

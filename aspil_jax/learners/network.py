@@ -13,7 +13,7 @@ from aspil_jax.learners.supervisor import Supervisor
 from aspil_jax.learners.task_snapshot import task_snapshot
 from aspil_jax.learners.task_start import before_training, task_key
 from aspil_jax.models.network import parameter_layout
-from aspil_jax.storage.snapshots import RollingSnapshot, TaskLog, TaskSnapshot
+from aspil_jax.storage.snapshots import NetworkSnapshot, RollingSnapshot, TaskLog
 from aspil_jax.system import processes
 from aspil_jax.training.batches import task_images
 from aspil_jax.training.loop import StageRun, Task
@@ -32,10 +32,10 @@ class Trained(NamedTuple):
 
 def learn_task(
     plan: Plan,
-    previous: TaskSnapshot | None,
+    previous: NetworkSnapshot | None,
     interrupted: RollingSnapshot | None,
     supervisor: Supervisor,
-) -> TaskSnapshot:
+) -> NetworkSnapshot:
     """Learns the task after `previous`, from its start or from where it was `interrupted`."""
     number = previous.task + 1 if previous else 1
     outcome, regions, log, _ = train_stages(plan, previous, interrupted, supervisor)
@@ -44,7 +44,7 @@ def learn_task(
 
 def train_stages(
     plan: Plan,
-    previous: TaskSnapshot | None,
+    previous: NetworkSnapshot | None,
     interrupted: RollingSnapshot | None,
     supervisor: Supervisor,
 ) -> Trained:

@@ -42,7 +42,7 @@ def require_network_suits(method: Method, task: int, architecture: Architecture,
                 f"The `last_level` of {architecture.backbone} must give its layers the names that "
                 "they have in `__call__`. Name them with `name=`."
             )
-    if not method.solve and not method.stages(task):
+    if not method.stages(task):
         raise InputError(f"{name} has no stage for task {task}. Check its stages' `tasks`.")
     for stage in method.stages(task):
         _require_stage_suits(stage, stage.network_in(architecture), name)

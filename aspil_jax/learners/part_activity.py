@@ -38,7 +38,7 @@ def channel_shares(
     `now` and `at_revival` are the regions after and before the task. `at_revival` is None if the
     task could not keep any revived channel.
     """
-    if not now:  # a head in closed form has no channels
+    if not now:  # stock layers declare no channels
         return {"live_share": None, "revived_kept": None}
     layout = parameter_layout(outcome.architecture)
     has_large_gamma = regions.channels_with_large_gamma(outcome.variables["params"], layout)

@@ -13,23 +13,32 @@ import numpy as np
 
 from aspil_jax.incremental import metrics
 from aspil_jax.incremental.class_table import tasks_of_classes
-from aspil_jax.learners.plan import Plan
+from aspil_jax.learners.course import Course
 from aspil_jax.storage.store import FORMAT_VERSION
 from aspil_jax.version import VERSION
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+_OF_A_NETWORK = ("nearest_mean_accuracy", "fusion_share", "live_share", "revived_kept", "diagnosis")
 
 
 def with_task(
     earlier: dict[str, Any] | None,
-    plan: Plan,
-    scores: metrics.Scores,
-    scored_on: str,
+    course: Course,
+    answered: metrics.Answered,
     memory_labels: np.ndarray,
+    precision: str,
     **per_task: Any,
 ) -> dict[str, Any]:
     """Returns the results with one more task. Each of `per_task` extends the list of its name."""
+    sizes = course.curriculum.task_sizes[: len(earlier["task_sizes"]) + 1 if earlier else 1]
+    scores, (logits, labels, scored_on, *_) = answered.scores(sizes), answered
+    in_own_task = metrics.best_in_own_task(logits, labels, sizes)
+    per_task = dict.fromkeys(_OF_A_NETWORK) | {"closed_share": []} | per_task
     per_task |= {
+        "scored_on_by_task": scored_on,
+        "top5_accuracy": answered.scores(sizes, metrics.best_of_five(logits, labels)).accuracy,
+        "task_aware_accuracy": answered.scores(sizes, in_own_task).accuracy,
+        "calibration_error": metrics.calibration_error(logits, labels),
         "accuracy_matrix": scores.per_task,
         "accuracy": scores.accuracy,
         "old_accuracy": scores.old_accuracy,
@@ -42,30 +51,32 @@ def with_task(
     classes = sum(scores.task_sizes)
     per_task |= {"task_sizes": scores.task_sizes[-1], "classes_known": classes}
     lists = {name: [*(earlier[name] if earlier else ()), new] for name, new in per_task.items()}
-    matrix = lists["accuracy_matrix"]
+    matrix, kinds = lists["accuracy_matrix"], lists["scored_on_by_task"]
     lists["backward_transfer"] = [
-        metrics.backward_transfer(matrix[: n + 1]) for n in range(len(matrix))
+        metrics.backward_transfer(metrics.comparable(matrix[: n + 1], kinds))
+        for n in range(len(matrix))
     ]
+    comparable = lists["accuracy"][metrics.first_comparable(kinds) :]
     of_first_task = {"seconds_include_compilation": False, "first_format": FORMAT_VERSION}
     if earlier:
         of_first_task = {name: earlier["environment"][name] for name in of_first_task}
     return {
-        "method": plan.config.method,
+        "method": course.config.method,
         "scored_on": scored_on,
-        "average_accuracy": metrics.average_accuracy(lists["accuracy"]),
+        "average_accuracy": metrics.average_accuracy(comparable),
         "final_accuracy": scores.accuracy,
-        "forgetting": metrics.forgetting(lists["accuracy_matrix"]),
-        "class_names": list(plan.curriculum.class_names[:classes]),
+        "forgetting": metrics.forgetting(metrics.comparable(matrix, kinds)),
+        "class_names": list(course.curriculum.class_names[:classes]),
         "class_tasks": tasks_of_classes(scores.task_sizes),
         "revision": earlier["revision"] + 1 if earlier else 1,
         "edits": earlier["edits"] if earlier else [],
         "memory_counts": np.bincount(memory_labels, minlength=classes).tolist(),
         **lists,
-        "environment": _environment(plan) | of_first_task,
+        "environment": _environment(course, precision) | of_first_task,
     }
 
 
-def _environment(plan: Plan) -> dict[str, Any]:
+def _environment(course: Course, precision: str) -> dict[str, Any]:
     return {
         "aspil_jax": VERSION,
         "commit": _commit(),
@@ -74,8 +85,8 @@ def _environment(plan: Plan) -> dict[str, Any]:
         "devices": [device.device_kind for device in jax.devices()],
         "device_count": jax.device_count(),
         "process_count": jax.process_count(),
-        "precision": plan.setup.precision,
-        **({"encoder_precision": plan.encoding.precision} if plan.encoding else {}),
+        "precision": precision,
+        **({"encoder_precision": course.encoding.precision} if course.encoding else {}),
     }
 
 

@@ -30,26 +30,26 @@ def setup_of(config: ConfigDict, method: Method, augment: str) -> Setup:
             stacklevel=2,
         )
     return Setup(
-        method.architecture,
-        (AUGMENTATIONS if config.data.flip else WITHOUT_FLIPS)[augment],
-        train.batch_size,
-        momentum,
-        train.weight_decay,
-        runtime.fastest_precision() if train.precision == "auto" else train.precision,
-        train.steps_per_dispatch or runtime.fastest_steps_per_dispatch(),
-        train.schedule,
-        train.warmup_share,
-        train.mixup,
-        train.label_smoothing,
-        train.averaged_share,
-        train.optimiser,
-        method.decays_vectors,
+        architecture=method.architecture,
+        augmentation=(AUGMENTATIONS if config.data.flip else WITHOUT_FLIPS)[augment],
+        batch_size=train.batch_size,
+        momentum=momentum,
+        weight_decay=train.weight_decay,
+        precision=runtime.fastest_precision() if train.precision == "auto" else train.precision,
+        steps_per_dispatch=train.steps_per_dispatch or runtime.fastest_steps_per_dispatch(),
+        schedule=train.schedule,
+        warmup_share=train.warmup_share,
+        mixup=train.mixup,
+        label_smoothing=train.label_smoothing,
+        averaged_share=train.averaged_share,
+        optimiser=train.optimiser,
+        decays_vectors=method.decays_vectors,
     )
 
 
 def _require_even_batches(config: ConfigDict, method: Method) -> None:
     batch_size, devices = config.train.batch_size, jax.device_count()
-    if batch_size % devices and not method.solve:
+    if batch_size % devices:
         raise InputError(
             f"train.batch_size is {batch_size}, which {devices} devices cannot share evenly. "
             f"Choose a multiple of {devices}, or use fewer devices."

@@ -11,7 +11,7 @@ from aspil_jax.models.channels import Tree
 from aspil_jax.models.growth import carried_over
 from aspil_jax.models.network import Architecture, Network
 from aspil_jax.models.variables import fresh_variables
-from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.snapshots import NetworkSnapshot
 from aspil_jax.training.outcome import Outcome
 
 
@@ -19,7 +19,7 @@ def task_key(plan: Plan, task: int, use: int) -> jax.Array:
     return jax.random.fold_in(jax.random.fold_in(jax.random.PRNGKey(plan.config.seed), task), use)
 
 
-def before_training(plan: Plan, task: int, previous: TaskSnapshot | None) -> Outcome:
+def before_training(plan: Plan, task: int, previous: NetworkSnapshot | None) -> Outcome:
     old, seen = (plan.curriculum.classes_after(number) for number in (task - 1, task))
     memory = previous.memory if previous else plan.curriculum.train.of_classes(0, 0)
 

@@ -23,7 +23,7 @@ from aspil_jax.methods import (
     wa,
 )
 from aspil_jax.methods.entry import Declare, MethodEntry
-from aspil_jax.methods.method import Method
+from aspil_jax.methods.method import Method, SolvedMethod
 
 _BUILT_IN = (
     aspil.aspil,
@@ -65,6 +65,6 @@ for _entry in _BUILT_IN:
     register(_entry.declare.__name__, _entry)
 
 
-def declare_method(config: ConfigDict) -> Method:
+def declare_method(config: ConfigDict) -> Method | SolvedMethod:
     require_choice("method", config.method, METHODS, extensible=True)
     return METHODS[config.method](config)

@@ -7,9 +7,9 @@ from ml_collections import ConfigDict
 
 from aspil_jax.config.field_kinds import Field, not_negative, positive, text
 from aspil_jax.config.fields import MethodSection
-from aspil_jax.methods.method import Method
+from aspil_jax.methods.method import Method, SolvedMethod
 
-Declare = Callable[[ConfigDict], Method]
+Declare = Callable[[ConfigDict], Method | SolvedMethod]
 
 RATE = {"rate": positive(0.1)}  # for a baseline whose source fixes its head
 RATE_AND_HEAD = RATE | {"head": text("linear")}

@@ -9,11 +9,12 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from aspil_jax.errors import InputError, require_choice
+from aspil_jax.heads.head import HeadSettings
 from aspil_jax.inference.embedder import Embedding
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.head import HEADS
 from aspil_jax.models.network import Architecture
-from aspil_jax.training.outcome import Outcome, Solution
+from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.stage import Stage
 from aspil_jax.training.terms import CrossEntropy, Distillation, Term, new_share, old_share
 
@@ -34,9 +35,6 @@ class Method:
     take_notes: Callable[[Outcome], Tree] | None = None  # arrays for the next task's terms
     momentum: float | None = None  # in place of `train.momentum`
     decays_vectors: bool = True  # weight decay reaches γ, β, biases and thresholds too
-    # Finds the variables in closed form. The memory then keeps the features of every image.
-    solve: Callable[[Outcome], Solution] | None = None
-    adapter_stage: Stage | None = None  # trains adapters in the encoder, on the first task's pixels
     reads_channel_spaces: bool = False  # in a term or a hook; isolation need not say so
     # Takes the outcome, its training set's embedding and the memory's size; returns the indices of
     # the images to keep, best first. It replaces herding.
@@ -70,6 +68,14 @@ class Method:
         return tuple(stage for stage in stages if stage.tasks is None or task in stage.tasks)
 
 
+@dataclasses.dataclass(frozen=True)
+class SolvedMethod:
+    """A head in closed form on a frozen encoder. Its model keeps the features of every image."""
+
+    head: HeadSettings
+    adapter_stage: Stage | None = None  # trains adapters in the encoder, on the first task's pixels
+
+
 def with_one_more_branch(architecture: Architecture, limit: float = math.inf) -> Architecture:
     """Returns the architecture with a further branch, unless it has `limit` of them."""
     return dataclasses.replace(architecture, branches=int(min(architecture.branches + 1, limit)))
@@ -78,17 +84,8 @@ def with_one_more_branch(architecture: Architecture, limit: float = math.inf) ->
 def plain_architecture(config: ConfigDict, head: str) -> Architecture:
     """Returns the config's backbone with the given head, and with no SLM or GBF."""
     require_choice("The method's head", head, HEADS, extensible=True)
+    require_one_input(config)
     model = config.model
-    if model.encoder and model.pretrained:
-        raise InputError(
-            "model.pretrained is for a network that reads pixels, so it cannot go with an "
-            "encoder. Choose one of the two."
-        )
-    if model.average_flips and (model.encoder or not config.data.flip):
-        raise InputError(
-            "model.average_flips is for a network that trains on mirrored pixels, so it cannot go "
-            "with an encoder or with data.flip=false."
-        )
     return Architecture(
         "perceptron" if model.encoder else model.backbone,
         model.width,
@@ -100,6 +97,21 @@ def plain_architecture(config: ConfigDict, head: str) -> Architecture:
         reads_features=bool(model.encoder),
         averages_flips=model.average_flips,
     )
+
+
+def require_one_input(config: ConfigDict) -> None:
+    """Raises if the config's settings disagree on what the model reads."""
+    model = config.model
+    if model.encoder and model.pretrained:
+        raise InputError(
+            "model.pretrained is for a network that reads pixels, so it cannot go with an "
+            "encoder. Choose one of the two."
+        )
+    if model.average_flips and (model.encoder or not config.data.flip):
+        raise InputError(
+            "model.average_flips is for a network that trains on mirrored pixels, so it cannot go "
+            "with an encoder or with data.flip=false."
+        )
 
 
 def scaled_epochs(config: ConfigDict, epochs: int) -> int:

@@ -69,17 +69,6 @@ class Head(nn.Module):
         return features @ kernel + self.param("bias", Declaration(shape[1:], by_class=True))
 
 
-class RandomFeatures(nn.Module):
-    """A fixed random projection and a ReLU, which widen the features for a linear head."""
-
-    width: int
-
-    @nn.compact
-    def __call__(self, features: jax.Array) -> jax.Array:
-        shape = (features.shape[-1], self.width)
-        return nn.relu(features @ self.param("kernel", Declaration(shape)))
-
-
 class ProjectionHead(nn.Module):
     """Two dense layers that give an embedding in place of logits (Khosla et al., 2020)."""
 

@@ -21,7 +21,6 @@ from aspil_jax.models.head import (
     PROJECTION,
     Head,
     ProjectionHead,
-    RandomFeatures,
     l2_normalise,
 )
 from aspil_jax.models.layers import Conv, Mode, fixing_stock_statistics
@@ -49,7 +48,6 @@ class Architecture:
     fixed_statistics: bool = False  # the backbone's BatchNorms never use or learn a batch's
     reads_features: bool = False  # its inputs are a frozen encoder's features, not pixels
     input_channels: int = 3
-    random_features: int = 0  # if not 0, the head reads a random projection of this width
     image_size: tuple[int, ...] = (8, 8)  # only a stock layer's variables can depend on it
     backbone_options: tuple[tuple[str, int], ...] = ()  # sizes that pretrained weights dictate
     averages_flips: bool = False  # at inference, over each image and its mirror image
@@ -139,11 +137,7 @@ def _classify(architecture: Architecture, pooled: Sequence[FeatureMap]) -> Outpu
         return Output(features, ProjectionHead(name="head")(features, space))
     if (kind := HEADS[architecture.head]).module:
         return Output(features, kind.module(architecture.capacity, name="head")(features))
-    head = Head(architecture.capacity, kind, name="head")
-    if architecture.random_features:
-        widened = RandomFeatures(architecture.random_features, name="projection")(features)
-        return Output(features, head(widened, None))
-    return Output(features, head(features, space))
+    return Output(features, Head(architecture.capacity, kind, name="head")(features, space))
 
 
 class Network(nn.Module):

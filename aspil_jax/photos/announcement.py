@@ -1,34 +1,58 @@
-"""What `learn` says before it trains."""
+"""What `learn` says before it learns."""
 
+import collections
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
-from aspil_jax.learners.plan import Plan
-from aspil_jax.system.terminal import bulleted, plural
+from aspil_jax.learners.course import Course
+from aspil_jax.photos.filing import Filing
+from aspil_jax.system.terminal import bulleted, note, plural
 
-_ENCODER_HINT = "Starting with --encoder=dinov2-small instead is usually faster and more accurate."
-_MIRROR_HINT = (
-    "Training mirrors the images. If left and right tell your classes apart, add "
-    "--config.data.flip=false."
+NOTHING_NEW = (
+    "The model has already learned all that it takes of these images, so nothing changed. To learn "
+    "them again with other settings, first run `aspil undo`."
 )
 
 
-def announcement(plan: Plan, workdir: Path) -> str:
+def tell_changes(filing: Filing, dropped: Collection[str]) -> None:
+    """Says how the images compare with those of a saved model."""
+    if edited := [
+        f"{name} is {now}" for name, now in filing.meant.items() if now not in (name, None)
+    ]:
+        note(f"These names follow your edits, unless you add --ignore_edits:{bulleted(edited)}")
+    if skipped := collections.Counter(one.filed.name for one in filing.forgotten):
+        note(
+            f"Skipped {plural(skipped.total(), 'image')} as forgotten. To teach them again, give "
+            "them alone, with --ignore_edits."
+            + bulleted(f"{count} of {name}" for name, count in sorted(skipped.items()))
+        )
+    if moves := collections.Counter((one.entry.name, one.name) for one in filing.moved):
+        lines = sorted(
+            f"{n} from {old} to {new or 'a forgotten class'}" for (old, new), n in moves.items()
+        )
+        note(f"Moved {plural(len(filing.moved), 'known image')} to another class:{bulleted(lines)}")
+    if filing.removed:
+        note(f"Removed {plural(filing.removed, 'image')} that the data no longer holds.")
+    if dropped:
+        note(f"These classes are left empty, and are dropped:{bulleted(sorted(dropped))}")
+    if filing.unscored:
+        images = plural(filing.unscored, "validation image")
+        note(f"Not scoring {images} that the network has trained on.")
+    if filing.incoming and filing.repeated:
+        note(f"Skipped {plural(filing.repeated, 'image')} that the model was given before.")
+
+
+def announcement(course: Course, workdir: Path) -> str:
     """Returns a list of the task's classes, so that a wrong folder or a misspelling shows."""
-    curriculum, task, data = plan.curriculum, plan.tasks[0], plan.config.data
-    labels, counts = np.unique(curriculum.train.labels, return_counts=True)
+    curriculum, task = course.curriculum, course.tasks[0]
+    labels, counts = np.unique_counts(curriculum.train.labels)
     classes = [
         f"{curriculum.class_names[label]}: {count}"
         + (", a known class" if label < curriculum.classes_after(task - 1) else "")
         for label, count in zip(labels, counts, strict=True)
     ]
     start = f"Starting a new model in {workdir}. " if task == 1 else ""
-    cap = ", capped by data.train_per_class" if data.train_per_class in counts else ""
     images = plural(counts.sum(), "training image")
-    lines = [f"{start}Task {task} has {images}{cap}:{bulleted(classes)}"]
-    if data.flip and (plan.adaptation or (not plan.encoding and data.augment != "none")):
-        lines.append(_MIRROR_HINT)
-    if task == 1 and not plan.encoding:
-        lines.append(_ENCODER_HINT)
-    return "\n".join(lines)
+    return f"{start}Task {task} has {images}{':' if classes else '.'}{bulleted(classes)}"

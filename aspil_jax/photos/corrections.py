@@ -1,116 +1,85 @@
-"""Treats a known image that comes under another class as a correction."""
+"""Takes images out of a model, and with them any class that has none left."""
 
-import collections
 import dataclasses
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from aspil_jax.data.held_out import HeldOutSet
-from aspil_jax.data.images import LabelledImages, content_key
-from aspil_jax.data.sources.own_images import Example, OwnImages
-from aspil_jax.incremental.leave_one_out import same_images
-from aspil_jax.photos.relabelling import relabelled, without_sums_of
-from aspil_jax.storage.snapshots import TaskSnapshot
-from aspil_jax.system.terminal import bulleted, note, plural
+from aspil_jax.data.images import LabelledImages, keys_of
+from aspil_jax.data.known_images import Entry, Use
+from aspil_jax.incremental.class_table import NewNames
+from aspil_jax.photos.filing import Filing
+from aspil_jax.photos.relabelling import Edit, relabelled, without_sums_of
+from aspil_jax.storage.snapshots import HeadSnapshot, NetworkSnapshot, TaskSnapshot
+
+_IN_MEMORY = (Use.UNRECORDED, Use.TRAINED)
+_HELD_OUT = (Use.UNRECORDED, Use.HELD_OUT, Use.VALIDATION)
 
 
-def corrected(previous: TaskSnapshot, own: OwnImages) -> tuple[TaskSnapshot, OwnImages]:
-    """Returns the model with its corrections, and the images that it has yet to learn.
+def corrected(snapshot: TaskSnapshot, filing: Filing, is_all: bool, is_edit: bool) -> TaskSnapshot:
+    """Returns the model without what leaves it. `is_edit` records an edit in any case."""
+    names = snapshot.class_names
+    snapshot = without(snapshot, filing.kept, filing.leaving, is_all)
+    losing = names if is_all else {entry.name for entry in filing.leaving}
+    new_names = without_empty_classes(snapshot, filing.new_names, losing, filing.trained_classes)
+    if is_edit or filing.moved or filing.removed or filing.reversed or new_names != names:
+        edit = Edit(True, len(filing.moved), filing.removed, filing.reversed)
+        return relabelled(snapshot, new_names, edit)
+    return snapshot
 
-    A moved image leaves its old class, and is learned anew. If that empties the class, the class
-    is renamed or merged instead, which keeps what the network knows of it.
+
+def without(
+    snapshot: TaskSnapshot, kept: Sequence[Entry], leaving: Sequence[Entry], is_all: bool = False
+) -> TaskSnapshot:
+    """Returns the snapshot with the `kept` entries, and without the `leaving` ones' images.
+
+    With `is_all`, any other image that is not among the `kept` goes too.
     """
-    names, given = previous.class_names, own.train + own.held_out
-    moved = [one for one in given if one.is_moved(names)]
-    if not moved:
-        return previous, own.to_learn(names)
-    targets: dict[int, list[str]] = collections.defaultdict(list)
-    for one in moved:
-        for label in {match.label for match in one.matches if names[match.label] != one.class_name}:
-            targets[label].append(one.class_name)
-    staying = {
-        match.label
-        for one in given
-        for match in one.matches
-        if names[match.label] == one.class_name
-    }
-    new_names, without_moved = list(names), _without(previous, moved)
-    for label, given_as in targets.items():
-        has_no_features = previous.is_solved and label not in without_moved.memory.labels
-        if has_no_features or (
-            label not in staying and _is_emptied(label, previous, without_moved)
-        ):
-            new_names[label] = max(sorted(set(given_as)), key=given_as.count)
-    note(_report(len(moved), targets, names, new_names))
-    singly = [one for one in moved if one.is_moved(new_names)]
-    return relabelled(_without(previous, singly), new_names, len(moved)), own.to_learn(new_names)
-
-
-def with_held_out(snapshot: TaskSnapshot, own: OwnImages) -> TaskSnapshot:
-    """Returns the snapshot with `own`'s held-out images, for a correction that trains nothing."""
     assert snapshot.held_out_set
-    if not own.held_out:
-        return snapshot
-    held_out, counts, known = snapshot.held_out_set
-    added = own.dataset(snapshot.class_names, 0.0).test
-    held_out_set = HeldOutSet(
-        held_out.joined(added),
-        counts + np.bincount(added.labels, minlength=len(counts)),
-        known.joined([one.placed.digest for one in own.held_out], added.labels),
+    names, (held_out, counts, known) = snapshot.class_names, snapshot.held_out_set
+    known = known.with_entries(kept, names)
+    if is_all:
+        known = known._replace(named_digests=known.named_digests[:0], hashed_names=())
+
+    def stays(images: LabelledImages, uses: Collection[Use]) -> np.ndarray:
+        if not leaving and not is_all:
+            return np.ones(len(images.labels), bool)
+        staying = {(entry.origin.key, entry.name) for entry in kept if entry.use in uses}
+        gone = {(entry.origin.key, entry.name) for entry in leaving}
+        pairs = zip(keys_of(images.images).tolist(), (names[n] for n in images.labels), strict=True)
+        return np.array([pair in staying or not (is_all or pair in gone) for pair in pairs], bool)
+
+    is_held, memory = stays(held_out, _HELD_OUT), snapshot.memory
+    gone, left = (
+        np.bincount(held_out.labels[p], minlength=len(names)) for p in (~is_held, is_held)
     )
-    return dataclasses.replace(snapshot, held_out_set=held_out_set)
-
-
-def _without(snapshot: TaskSnapshot, examples: list[Example]) -> TaskSnapshot:
-    assert snapshot.held_out_set
-    held_out, counts, known = snapshot.held_out_set
-    is_gone = _are_among(held_out, examples)
-    held_out_set = HeldOutSet(
-        held_out.take(~is_gone),
-        counts - np.bincount(held_out.labels[is_gone], minlength=len(counts)),
-        known.without([match.digest for one in examples for match in one.matches]),
+    counts = np.where((gone > 0) & (left == 0), 0, counts - gone)
+    snapshot = dataclasses.replace(
+        snapshot,
+        memory=(memory := memory.take(stays(memory, _IN_MEMORY))),
+        held_out_set=HeldOutSet(held_out.take(is_held), counts, known),
     )
-    memory = snapshot.memory.take(~_are_among(snapshot.memory, examples))
-    # With no exemplar left, the sums are all that is known of a class.
-    left = {match.label for one in examples for match in one.matches} & set(memory.labels)
-    snapshot = dataclasses.replace(snapshot, memory=memory, held_out_set=held_out_set)
-    return without_sums_of(snapshot, left)
+    if isinstance(snapshot, NetworkSnapshot) and leaving:
+        # With no exemplar left, the sums are all that is known of a class.
+        losing = {names.index(entry.name) for entry in leaving if entry.name} & set(memory.labels)
+        return dataclasses.replace(without_sums_of(snapshot, losing), exemplar_values=None)
+    return snapshot
 
 
-def _are_among(kept: LabelledImages, examples: list[Example]) -> np.ndarray:
-    """Returns True for each kept image that is one of the examples, under its old class."""
-    by_label = collections.defaultdict(list)
-    for one in examples:
-        for match in one.matches:
-            by_label[match.label].append(one.values)
-    is_found = np.zeros(len(kept.labels), bool)
-    for label, values in by_label.items():
-        rows = kept.images[kept.labels == label]
-        if rows.dtype != np.uint8:  # an encoder's features are not bit for bit the same again
-            places = same_images(np.array(values), rows)
-            values = list(rows[places[places >= 0]])
-        keys = set(map(content_key, values))
-        is_found[kept.labels == label] = [content_key(row) in keys for row in rows]
-    return is_found
-
-
-def _is_emptied(label: int, before: TaskSnapshot, after: TaskSnapshot) -> bool:
-    assert after.held_out_set
-    known = after.held_out_set.known
-    if label in known.labels:
-        return False
-    # Format 1 did not record which images a class has, so the ones that are kept stand for all.
-    is_recorded = label not in dict(known.hashed_names).values()
-    return is_recorded or (before.kept_counts[label] > 0 and not after.kept_counts[label])
-
-
-def _report(
-    moved: int, targets: dict[int, list[str]], names: list[str], new_names: list[str]
-) -> str:
-    lines = [
-        f"{count} from {names[label]} to {target}"
-        for label in sorted(targets)
-        for target, count in collections.Counter(targets[label]).items()
-    ]
-    lines += [f"{name} is left empty, and is dropped" for name in names if name not in new_names]
-    return f"Moved {plural(moved, 'known image')} to another class:{bulleted(lines)}"
+def without_empty_classes(
+    snapshot: TaskSnapshot,
+    new_names: Mapping[str, str | None],
+    losing: Collection[str | None],
+    refilled: Collection[str] = (),
+) -> NewNames:
+    """Returns each class's new name, which is None if it is `losing` its last training image."""
+    names, known = snapshot.class_names, snapshot.known
+    labels = snapshot.memory.labels
+    if not isinstance(snapshot, HeadSnapshot):
+        unlisted = [label for _, label in known.hashed_names]
+        labels = np.r_[known.labels[known.uses < Use.VALIDATION], unlisted].astype(int)
+    renamed = [new_names.get(name, name) for name in names]
+    filled = {renamed[label] for label in np.unique(labels)}.union(refilled)
+    pairs = zip(names, renamed, strict=True)
+    return [new if new in filled or old not in losing else None for old, new in pairs]

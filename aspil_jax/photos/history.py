@@ -12,6 +12,7 @@ from aspil_jax.report.text import latest_change
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.storage.workdir import CURVE_FILE, RESULTS_FILE, Workdir
 from aspil_jax.system import interrupts
+from aspil_jax.system.terminal import note
 
 
 class Undone(NamedTuple):
@@ -58,6 +59,7 @@ def step_back(folder: Workdir) -> Undone:
         interrupts.finish_regardless()
         # The files go back first: results that are newer than every snapshot mean that one is lost.
         if previous:
+            checkpoints.keep_head_of(previous)
             publish(folder, previous)
         else:
             for name in (RESULTS_FILE, CURVE_FILE):
@@ -79,6 +81,7 @@ def step_forward(folder: Workdir) -> TaskSnapshot:
         snapshot, name = undone
         interrupts.finish_regardless()
         folder.checkpoints.discard_rolling()
+        folder.checkpoints.keep_head_of(snapshot)
         folder.checkpoints.take_back(name, snapshot.revision)
         publish(folder, snapshot)
     return snapshot
@@ -88,14 +91,18 @@ def delete_old(folder: Workdir, keep: int) -> tuple[list[int], int]:
     """Returns the tasks of the old snapshots that it deleted, and the count of undone ones."""
     if not is_whole(keep) or keep < 1:
         raise InputError(f"Keep 1 snapshot or more, not {keep!r}.")
-    _require_snapshots(folder)
+    folder.require_model()  # with none, an undone one is all that there is
     with _writing(folder):
-        checkpoints = folder.checkpoints
-        if revisions := checkpoints.revisions():
-            publish_if_behind(folder, folder.snapshot())  # if it is damaged, the old ones must stay
+        checkpoints, revisions = folder.checkpoints, folder.require_model()
+        publish_if_behind(folder, newest := folder.snapshot())  # if it is damaged, the others stay
         deleted = list(map(checkpoints.task_of, revisions[:-keep])), checkpoints.count_undone()
+        later = newest.results["edits"][
+            len(checkpoints.results_of(revisions[-keep:][0])["edits"]) :
+        ]
         interrupts.finish_regardless()
-        checkpoints.prune(revisions[:-keep])
+        checkpoints.prune(revisions[:-keep], newest)
+    if any(edit["removed_images"] or None in edit["classes"].values() for edit in later):
+        note("An older snapshot that is kept still holds what was forgotten. --keep=1 deletes it.")
     return deleted
 
 

@@ -1,150 +1,146 @@
 """Works out what a user's images teach a model. It needs no workdir."""
 
+import collections
+import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.config.learn_command import base_config, learning_config
-from aspil_jax.data.held_out import HeldOutSet
-from aspil_jax.data.known_images import KnownImages
+from aspil_jax.data.copies import warn_of_misplaced_copies
+from aspil_jax.data.decoding import Decoder
+from aspil_jax.data.known_images import KnownImages, Origin, Use
+from aspil_jax.data.labelled import labelled
 from aspil_jax.data.pixels import Reading
-from aspil_jax.data.sources import own_images
-from aspil_jax.data.sources.own_images import OwnImages, Taught
-from aspil_jax.data.tasks import Curriculum
 from aspil_jax.errors import InputError
+from aspil_jax.incremental.class_table import classes_meant, former_names
 from aspil_jax.inference.encoding import Encoding
-from aspil_jax.learners.plan import Plan, awaits_adapters, make_plan
-from aspil_jax.learners.unread_settings import require_changes_read
+from aspil_jax.learners.adaptation import awaited_stage
+from aspil_jax.learners.course import Course
+from aspil_jax.learners.plan import Plan
+from aspil_jax.learners.tasks import course_of
 from aspil_jax.methods import declare_method
-from aspil_jax.photos.corrections import corrected, with_held_out
+from aspil_jax.methods.method import SolvedMethod
+from aspil_jax.photos import announcement, intake
+from aspil_jax.photos.corrections import corrected
 from aspil_jax.photos.edits import as_next_revision
+from aspil_jax.photos.filing import Filing, Rules, filing_of
+from aspil_jax.photos.given import Given, Values, read, read_again
+from aspil_jax.photos.moves import Whereabouts
+from aspil_jax.photos.recognition import recognising
 from aspil_jax.photos.relabelling import with_one_row_a_class
-from aspil_jax.storage.snapshots import TaskSnapshot
-from aspil_jax.system.terminal import note, plural
+from aspil_jax.storage.snapshots import NetworkSnapshot, TaskSnapshot
+from aspil_jax.system.terminal import note
 
-_NOTHING_NEW = (
-    "The model has already learned all these training images, so nothing changed. To learn them "
-    "again with other settings, first run `aspil undo`."
-)
+
+class Request(NamedTuple):
+    """The images of one call of `learn`, and how to take them."""
+
+    images: Any
+    labels: Any = None
+    skip_unreadable: bool = False
+    sync: bool = False
+    ignore_edits: bool = False
 
 
 class Lesson(NamedTuple):
-    """The model with any corrections, and the plan of the task that it has yet to learn, if any."""
+    """The model with any corrections, and the task that it has yet to learn, if any."""
 
     model: TaskSnapshot | None
-    plan: Plan | None
-
-
-def with_encoder(overrides: Mapping[str, object] | None, encoder: object) -> dict[str, object]:
-    """Returns a caller's overrides, checked, with `model.encoder` if they gave one."""
-    given = {} if overrides is None else overrides
-    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
-        raise InputError('overrides must map field names to values, as in {"train.epochs": 20}.')
-    if not isinstance(encoder, str | os.PathLike | None):
-        raise InputError(f"encoder must be a name or a path, not {type(encoder).__name__}.")
-    return {**given, **({} if encoder is None else {"model.encoder": encoder})}
-
-
-def config_of(
-    stored: ConfigDict | None, given: ConfigDict | None, overrides: Mapping[str, object]
-) -> ConfigDict:
-    """Returns the checked config of a call. `stored` is that of the model, if there is one."""
-    base = base_config(stored, given, overrides)
-    config = learning_config(stored, base, overrides)
-    require_changes_read([base, stored or base], config, overrides, has_one_method=True)
-    if declare_method(config).keeps_all_data:
-        raise InputError(f"{config.method} needs all earlier images, which learn does not keep.")
-    return config
+    course: Course | None
 
 
 def lesson_of(
-    saved: TaskSnapshot | None,
-    images: Any,
-    labels: Any,
-    config: ConfigDict,
-    encoding: Encoding | None,
-    skip_unreadable: bool = False,
+    saved: TaskSnapshot | None, request: Request, config: ConfigDict, encoding: Encoding | None
 ) -> Lesson:
     """Reads the images, and compares them with those that the `saved` model knows."""
-    previous, own = saved, _read(images, labels, skip_unreadable, config, saved, encoding)
-    if saved:
-        previous, own = _with_corrections(saved, own)
-        if not own.train:
-            if previous is not saved:
-                return Lesson(as_next_revision(with_held_out(previous, own)), None)
-            note(_NOTHING_NEW)
+    data, is_solved = config.data, isinstance(declare_method(config), SolvedMethod)
+    shape = saved.image_shape if saved else encoding.encoder.image_shape if encoding else ()
+    values = Values(Reading.of(data, shape), None if awaited_stage(config, encoding) else encoding)
+    before = saved.known if saved else KnownImages()
+    model, filing, scored_on = _compared(saved, request, values, is_solved)
+    # A head in closed form is tested by leaving one photo out at a time, so it learns from all.
+    share = 0.0 if is_solved else data.validation_share
+    filing.incoming = intake.within_cap(filing, data.train_per_class, share)
+    if model is not saved and model and is_solved and not model.is_of_an_experiment:
+        # An earlier release did not look for near copies.
+        filing.has_new_groups |= bool(model.known.with_copies_found(before).originals.any())
+    is_changed = bool(filing.incoming or filing.has_new_groups)
+    is_task = is_changed if is_solved else bool(filing.trained_classes)
+    if saved and model:
+        is_changed |= saved.reading.bit_depth != data.bit_depth
+        model = corrected(model, filing, request.sync, is_edit=is_changed and not is_task)
+        announcement.tell_changes(filing, set(saved.class_names) - set(model.class_names))
+        if not is_task and model.results["edits"] == saved.results["edits"]:
+            note(announcement.NOTHING_NEW)
             return Lesson(saved, None)
-        previous = with_one_row_a_class(previous)
-    # A head in closed form is tested by leaving one image out at a time, so it learns from all.
-    share = 0.0 if declare_method(config).solve else config.data.validation_share
-    curriculum = _one_more_task(own, previous, config.data, share)
-    del own  # a second copy of every image
-    plan = make_plan(config, curriculum, previous, encoding)
-    _require_usable_labels(plan)
-    return Lesson(previous, plan)
-
-
-def _read(
-    images: Any,
-    labels: Any,
-    skip_unreadable: bool,
-    config: ConfigDict,
-    saved: TaskSnapshot | None,
-    encoding: Encoding | None,
-) -> OwnImages:
-    shape, taught, encode = encoding.encoder.image_shape if encoding else (), Taught(), None
-    if saved and saved.held_out_set:
-        shape, taught = saved.image_shape, Taught(saved.class_names, saved.held_out_set.known)
-    if encoding and not awaits_adapters(declare_method(config), encoding):
-        encode = encoding.cached
-    reading = Reading.of(config.data, shape)
-    return own_images.read(images, labels, reading, skip_unreadable, encode, taught)
-
-
-def _with_corrections(saved: TaskSnapshot, own: OwnImages) -> tuple[TaskSnapshot, OwnImages]:
-    previous, new = corrected(saved, own)
-    repeated = sum(not one.is_to_learn(saved.class_names) for one in own.train + own.held_out)
-    if repeated and new.train:
-        note(f"Skipped {plural(repeated, 'image')} that the model was given before.")
-    return previous, new
-
-
-def _one_more_task(
-    own: OwnImages, previous: TaskSnapshot | None, data: ConfigDict, held_out_share: float
-) -> Curriculum:
-    known = previous.class_names if previous else []
-    train, held_out, names, scored_on = own.dataset(known, held_out_share)
-    counts = np.bincount(held_out.labels, minlength=len(names))
-    label_of, given = {name: label for label, name in enumerate(names)}, KnownImages()
-    if previous and previous.held_out_set:
-        earlier = previous.held_out_set.trimmed(data.kept_validation)
-        held_out = earlier.held_out.joined(held_out)
-        counts[: len(known)] += earlier.held_out_counts
-        given = earlier.known
-        scored_on = scored_on if scored_on == previous.results["scored_on"] else "held-out"
-    sizes = (*(previous.task_sizes if previous else ()), len(names) - len(known))
-    examples = own.train + own.held_out
-    labels = [label_of[one.class_name] for one in examples]
-    given = given.joined([one.placed.digest for one in examples], labels)
-    return Curriculum(
-        train.first_of_each_class(data.train_per_class),
-        held_out,
-        names,
-        sizes,
-        scored_on,
-        first_task=len(sizes),
-        held_out_set=HeldOutSet(held_out, counts, given),
-    )
-
-
-def _require_usable_labels(plan: Plan) -> None:
-    curriculum = plan.curriculum
-    first = curriculum.train.labels.min()
-    if first < curriculum.classes_after(plan.tasks[0] - 1) and not plan.method.learns_known_classes:
-        raise InputError(
-            f"{plan.config.method} learns only new classes, and the model already knows "
-            f"{curriculum.class_names[first]!r}. Leave out the known classes' new images."
+    curriculum = intake.next_task(filing, model, before, values, scored_on, data, share)
+    if model and not is_task:
+        kind = {"scored_on": curriculum.scored_on} if filing.incoming else {}
+        model = dataclasses.replace(
+            model,
+            held_out_set=curriculum.held_out_set,
+            config=config.to_dict(),
+            results=model.results | kind,
         )
+        return Lesson(as_next_revision(model, model), None)
+    if isinstance(model, NetworkSnapshot):
+        model = with_one_row_a_class(model)
+    course = course_of(config, encoding, curriculum, model)
+    _require_usable_labels(course)
+    return Lesson(model, course)
+
+
+def _compared(
+    saved: TaskSnapshot | None, request: Request, values: Values, is_solved: bool
+) -> tuple[TaskSnapshot | None, Filing, str]:
+    """Returns the model, what the images change in it, and what their held-out split is called."""
+    reading, model = values.reading, saved
+    names, known = (saved.class_names, saved.known) if saved else ([], KnownImages())
+    former = former_names(saved.results["edits"] if saved else ())
+    how = reading.layout, reading.path_column, reading.label_column
+    splits = labelled(request.images, request.labels, {*names, *former}, *how)
+    given = read(splits, reading, request.skip_unreadable, known)
+    if model:
+        if (depth := model.reading.bit_depth or 16) != (reading.bit_depth or 16):
+            as_before = values._replace(reading=reading._replace(bit_depth=depth))
+            model = recognising(model, read_again(given, as_before.reading), as_before)
+        model = recognising(model, given, values)
+    entries = model.known.entries(names) if model else []
+    held: dict[int, list[str | None]] = collections.defaultdict(list)
+    for entry in entries:
+        held[entry.origin.digest] += [entry.name] * (entry.use != Use.IGNORED)
+    sightings = ((one.filed.name, held[one.filed.origin.digest]) for one in given)
+    meant = classes_meant(names, {} if request.ignore_edits else former, sightings)
+    rules = Rules(is_solved, request.sync, request.ignore_edits)
+    filing = filing_of(entries, given, meant, _whereabouts(request, given, reading), rules)
+    filing.reversed = sorted(meant.keys() & former.keys()) if request.ignore_edits else []
+    placed = ((one.filed.placed, meant[one.filed.name]) for one in given)
+    warn_of_misplaced_copies(one._replace(class_name=name) for one, name in placed if name)
+    return model, filing, splits.scored_on
+
+
+def _whereabouts(request: Request, given: Sequence[Given], reading: Reading) -> Whereabouts:
+    root, paths = None, {one.filed.origin.path for one in given}
+    if isinstance(request.images, str | os.PathLike):
+        root = Path(os.path.abspath(os.path.expanduser(request.images)))
+
+    def is_still_there(origin: Origin) -> bool:
+        if origin.path in paths or not os.path.isfile(origin.path):
+            return False
+        batches = Decoder(reading).batches([(Path(origin.path), None)])
+        return any(origin.digest in batch.digests for batch in batches)
+
+    return Whereabouts(root, request.sync, is_still_there)
+
+
+def _require_usable_labels(course: Course) -> None:
+    if isinstance(course, Plan) and not course.method.learns_known_classes:
+        curriculum = course.curriculum
+        if (first := curriculum.train.labels.min()) < curriculum.classes_after(course.tasks[0] - 1):
+            raise InputError(
+                f"{course.config.method} learns only new classes, and the model already knows "
+                f"{curriculum.class_names[first]!r}. Leave out the known classes' new images."
+            )

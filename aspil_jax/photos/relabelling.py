@@ -2,63 +2,104 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from aspil_jax.data.held_out import HeldOutSet
 from aspil_jax.data.images import LabelledImages, unit_rows
+from aspil_jax.data.known_images import Entry, Use
+from aspil_jax.errors import InputError
 from aspil_jax.incremental.class_table import ClassTable, NewNames
 from aspil_jax.models.channels import Declaration
 from aspil_jax.models.network import Network
 from aspil_jax.models.variables import channel_layout
-from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.storage.snapshots import NetworkSnapshot, TaskSnapshot
 
 Change = Callable[[np.ndarray], np.ndarray]
 
 _TWIN_ROWS = 0.05  # rows whose difference is under this share of their length count as one
 
 
-def relabelled(snapshot: TaskSnapshot, new_names: NewNames, moved_images: int = 0) -> TaskSnapshot:
-    """Returns the snapshot with its classes under `new_names`, and the edit in its results.
+class Edit(NamedTuple):
+    """What the results record of a change, beside its classes."""
 
-    The members of a merged class keep their rows of the head, whose probabilities then add up.
-    """
+    by_learn: bool = False  # the files caused it, so their old names stand for nothing now
+    moved_images: int = 0
+    removed_images: int = 0
+    reversed: Sequence[str] = ()  # names that no longer follow an earlier edit
+
+
+def relabelled(snapshot: TaskSnapshot, new_names: NewNames, edit: Edit) -> TaskSnapshot:
+    """Returns the snapshot with its classes under `new_names`, and the edit in its results."""
+    if not any(new_names):
+        raise InputError("A model needs a class. To start anew, choose another --workdir.")
     before = ClassTable.of(snapshot.results)
     table, new_labels = before.edited(new_names)
-    rows = new_labels if snapshot.row_labels is None else new_labels[snapshot.row_labels]
-    snapshot = _with_rows(snapshot, lambda array: array[..., : len(rows)][..., rows >= 0])
-    rows, classes = rows[rows >= 0], len(table.names)
-    memory = _relabelled_images(snapshot.memory, new_labels)
+    classes, memory = len(table.names), _relabelled_images(snapshot.memory, new_labels)
     assert snapshot.held_out_set
     held_out, counts, known = snapshot.held_out_set
+    changed = {old: new for old, new in zip(before.names, new_names, strict=True) if old != new}
+    entries = _relabelled_entries(known.entries(before.names), changed, edit.by_learn)
+    hashed = [(name, int(new_labels[label])) for name, label in known.hashed_names]
+    known = known._replace(hashed_names=tuple(pair for pair in hashed if pair[1] >= 0))
     held_out_set = HeldOutSet(
         _relabelled_images(held_out, new_labels),
         np.bincount(new_labels + 1, counts, classes + 1)[1:].astype(counts.dtype),
-        known.relabelled(new_labels),
+        known.with_entries(entries, table.names),
     )
-    changed = {old: new for old, new in zip(before.names, new_names, strict=True) if old != new}
-    edit = {"after_task": snapshot.task, "classes": changed, "moved_images": moved_images}
+    recorded = {"after_task": snapshot.task, "classes": changed, **edit._asdict()}
     results = snapshot.results | {
         "class_names": table.names,
         "class_tasks": table.tasks,
         "memory_counts": np.bincount(memory.labels, minlength=classes).tolist(),
-        "edits": [*snapshot.results["edits"], edit],
+        "edits": [*snapshot.results["edits"], recorded | {"reversed": list(edit.reversed)}],
     }
-    is_renaming = np.array_equal(new_labels, np.arange(classes)) and not moved_images
+    is_renaming = np.array_equal(new_labels, np.arange(classes)) and not edit.by_learn
+    if isinstance(snapshot, NetworkSnapshot):
+        snapshot = _with_relabelled_rows(snapshot, new_labels, is_renaming)
     return dataclasses.replace(
         snapshot,
         memory=memory,
         held_out_set=held_out_set,
         results=results,
         confusion=snapshot.confusion if is_renaming else None,
-        exemplar_values=snapshot.exemplar_values if is_renaming else None,
-        row_labels=None if np.array_equal(rows, np.arange(classes)) else rows,
     )
 
 
-def with_one_row_a_class(snapshot: TaskSnapshot) -> TaskSnapshot:
+def _relabelled_entries(
+    entries: list[Entry], changed: Mapping[str, str | None], by_learn: bool
+) -> list[Entry]:
+    """Of a forgotten class's images, only the digests stay. One image has one entry in a class."""
+    unique: dict[tuple[int, str | None], Entry] = {}
+    for entry in entries:
+        name = changed.get(entry.name, entry.name) if entry.name else None
+        if entry.name and name is None:
+            if by_learn and entry.use != Use.REMOVED:
+                continue
+            entry = entry.without_traces(Use.FORGOTTEN if entry.use.is_live else entry.use)
+        if (key := (entry.origin.digest, name)) not in unique or entry.use < unique[key].use:
+            unique[key] = entry._replace(name=name)
+    return list(unique.values())
+
+
+def _with_relabelled_rows(
+    snapshot: NetworkSnapshot, new_labels: np.ndarray, is_renaming: bool
+) -> NetworkSnapshot:
+    """The members of a merged class keep their rows of the head, whose probabilities add up."""
+    rows = new_labels if snapshot.row_labels is None else new_labels[snapshot.row_labels]
+    snapshot = _with_rows(snapshot, lambda array: array[..., : len(rows)][..., rows >= 0])
+    rows = rows[rows >= 0]
+    return dataclasses.replace(
+        snapshot,
+        exemplar_values=snapshot.exemplar_values if is_renaming else None,
+        row_labels=None if np.array_equal(rows, np.arange(new_labels.max() + 1)) else rows,
+    )
+
+
+def with_one_row_a_class(snapshot: NetworkSnapshot) -> NetworkSnapshot:
     """Returns the snapshot with each merged class's rows made one, as training needs them."""
     if (labels := snapshot.row_labels) is None:
         return snapshot
@@ -75,7 +116,7 @@ def with_one_row_a_class(snapshot: TaskSnapshot) -> TaskSnapshot:
     return dataclasses.replace(snapshot, class_means=means, row_labels=None)
 
 
-def without_sums_of(snapshot: TaskSnapshot, labels: Collection[int]) -> TaskSnapshot:
+def without_sums_of(snapshot: NetworkSnapshot, labels: Collection[int]) -> NetworkSnapshot:
     """Clears what the head has summed over the images of these classes."""
     rows = snapshot.row_labels
     rows = np.arange(len(snapshot.class_names)) if rows is None else rows
@@ -96,8 +137,8 @@ def _one_row(members: np.ndarray) -> np.ndarray:
 
 
 def _with_rows(
-    snapshot: TaskSnapshot, change: Change, of_statistics: Change | None = None
-) -> TaskSnapshot:
+    snapshot: NetworkSnapshot, change: Change, of_statistics: Change | None = None
+) -> NetworkSnapshot:
     """Applies `change` to the head and the class means, each with the classes on its last axis.
 
     `of_statistics` takes its place for the sums that a head keeps of each class's images.

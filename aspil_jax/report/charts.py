@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from aspil_jax.incremental.metrics import forgetting
+from aspil_jax.incremental.metrics import comparable, forgetting
 from aspil_jax.report.drawing import Picture, canvas, label
 from aspil_jax.report.idle_parts import SIGNS
 from aspil_jax.report.measures import COSTS, cost_by_task, measured, new_accuracy, square_matrix
@@ -39,9 +39,9 @@ def comparisons(groups: Sequence[Group]) -> list[Picture]:
     return [*pictures, Picture.of(_costs(groups), "cost", "Time and parameters.")]
 
 
-def _forgetting_so_far(results: Results) -> list[float]:
-    rows = results["accuracy_matrix"]
-    return [forgetting(rows[:task]) for task in range(1, len(rows) + 1)]
+def _forgetting_so_far(results: Results) -> list[float | None]:
+    rows, kinds = results["accuracy_matrix"], results["scored_on_by_task"]
+    return [forgetting(comparable(rows[:task], kinds)) for task in range(1, len(rows) + 1)]
 
 
 def _lines(

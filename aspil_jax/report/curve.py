@@ -7,25 +7,30 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from aspil_jax.incremental.metrics import first_comparable
 from aspil_jax.report.text import percent
 
 
 def draw_curve(results: Mapping[str, Any], file: Path) -> None:
-    classes = results["classes_known"]
-    new = [row[-1] for row in results["accuracy_matrix"]]
+    """Draws the tasks that were scored on the same kind of images as the last."""
+    first, kind = first_comparable(results["scored_on_by_task"]), results["scored_on_by_task"][-1]
+    classes, overall, old = (
+        results[k][first:] for k in ("classes_known", "accuracy", "old_accuracy")
+    )
+    new = [row[-1] for row in results["accuracy_matrix"][first:]]
     average, last, forgetting = (
         percent(results[key]).strip()
         for key in ("average_accuracy", "final_accuracy", "forgetting")
     )
     figure = Figure(figsize=(6, 4), dpi=120, layout="constrained")
     axes = figure.subplots()
-    axes.plot(classes, results["accuracy"], "o-", linewidth=2.5, label="overall", zorder=3)
-    axes.plot(classes[1:], results["old_accuracy"][1:], "s--", label="old classes")
+    axes.plot(classes, overall, "o-", linewidth=2.5, label="overall", zorder=3)
+    axes.plot(classes, old, "s--", label="old classes")
     axes.plot(classes, new, "^:", label="new classes")
     axes.set(
         title=f"{results['method']}: average {average}, last {last}, forgetting {forgetting}",
         xlabel="Classes learned",
-        ylabel=f"Accuracy on the {results['scored_on']} images (%)",
+        ylabel=f"Accuracy on the {kind} images (%)",
         ylim=(-2, 102),
     )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))

@@ -9,13 +9,13 @@ from flax import traverse_util
 
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.incremental import metrics, regions
-from aspil_jax.inference.classifier import Classifier
-from aspil_jax.inference.embedder import Embedder, Embedding
+from aspil_jax.inference.predictor import Predictor, Scored
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.layers import Mode
-from aspil_jax.models.network import Architecture, Network
+from aspil_jax.models.network import Architecture, Network, parameter_layout
 from aspil_jax.models.slm import MASKS
 from aspil_jax.models.variables import channel_layout
+from aspil_jax.storage.snapshots import NetworkSnapshot
 from aspil_jax.storage.workdir import Workdir
 
 _IMAGES_PER_MASK = 32
@@ -42,11 +42,11 @@ class Inspection:
         if last.held_out_set and len(last.held_out_set.held_out.labels):
             self.images = last.held_out_set.held_out.of_classes(0, len(self.class_names))
             self.images_are = "held-out images"
-        self._layout = channel_layout(Network(snapshot.architecture))
+        self.network = snapshot if isinstance(snapshot, NetworkSnapshot) else None
 
     @functools.cached_property
-    def embedding(self) -> Embedding:
-        return Embedder(self.snapshot.architecture, self.snapshot.variables)(self.images.images)
+    def scored(self) -> Scored:
+        return Predictor(self.snapshot).of_kept(self.images.images)
 
     @functools.cached_property
     def confusion(self) -> np.ndarray | None:
@@ -57,20 +57,18 @@ class Inspection:
         """
         if self.snapshot.confusion is not None or self.images_are == "exemplars":
             return self.snapshot.confusion
-        features, logits, *_ = self.embedding
-        classes = len(self.class_names)
-        predicted = Classifier.of(self.snapshot).logits(features, logits).argmax(1)
-        return metrics.confusion(predicted, self.images.labels, classes)
+        return metrics.Answered(self.scored.logits, self.images.labels, self.images_are).confusion
 
     def principal_components(self) -> np.ndarray:
         """Returns the features' first two principal components, as [images, 2]."""
-        centred = self.embedding.features - self.embedding.features.mean(0)
+        centred = self.scored.features - self.scored.features.mean(0)
         return centred @ np.linalg.svd(centred, full_matrices=False).Vh[:2].T
 
     def masks_by_task(self) -> dict[int, dict[str, np.ndarray]]:
         """Returns, by task and SLM level, the [height, width, live channels] mean of the masks."""
-        architecture, variables = self.snapshot.architecture, self.snapshot.variables
-        live, masks = regions.live_channels(variables, self._layout), {}
+        assert self.network
+        architecture, variables = self.network.architecture, self.network.variables
+        live, masks = regions.live_channels(variables, channel_layout(Network(architecture))), {}
         for task, images in self._images_by_task():
             chosen = np.resize(np.argsort(images.places_in_class(), stable=True), _IMAGES_PER_MASK)
             means = jax.device_get(_mean_masks(architecture, variables, images.images[chosen]))
@@ -87,9 +85,9 @@ class Inspection:
 
     def gammas(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns every ranked |γ|, and whether each one's channel is old."""
-        by_space = regions.gammas_by_space(
-            self.snapshot.variables["params"], self._layout["params"]
-        )
-        pairs = [(g, self.snapshot.regions[space]) for space, gs in by_space.items() for g in gs]
+        assert self.network
+        layout = parameter_layout(self.network.architecture)
+        by_space = regions.gammas_by_space(self.network.variables["params"], layout)
+        pairs = [(g, self.network.regions[space]) for space, gs in by_space.items() for g in gs]
         values, is_old = map(np.concatenate, zip(*pairs, strict=True))
         return np.abs(values), is_old

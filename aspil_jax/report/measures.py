@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 
-from aspil_jax.incremental.metrics import average_accuracy, backward_transfer
+from aspil_jax.incremental.metrics import average_accuracy, backward_transfer, comparable
 from aspil_jax.report.runs import Group, Results
 from aspil_jax.report.tables import Spread
 
@@ -41,7 +41,9 @@ MEASURES: dict[str, Callable[[Results], float | None]] = {
     "First task": lambda results: results["accuracy_matrix"][-1][0],
     "Last, head": lambda results: results["head_accuracy"][-1],
     "Last, nearest mean": lambda results: results["nearest_mean_accuracy"][-1],
-    "Backward transfer": lambda results: backward_transfer(results["accuracy_matrix"]),
+    "Backward transfer": lambda results: backward_transfer(
+        comparable(results["accuracy_matrix"], results["scored_on_by_task"])
+    ),
     "Last, top-5": lambda results: results["top5_accuracy"][-1],
     "Last, task-aware": lambda results: results["task_aware_accuracy"][-1],
     "Minutes": lambda results: sum(sum(task.values()) for task in results["seconds"]) / 60,

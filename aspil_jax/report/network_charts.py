@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from aspil_jax.incremental.regions import Regions
 from aspil_jax.report.drawing import NEW_COLOUR, OLD_COLOUR, Picture, canvas, label
 from aspil_jax.report.inspection import Inspection
 
@@ -15,9 +16,9 @@ def pictures_of(inspection: Inspection) -> list[Picture]:
         pictures.append(_confusion(inspection, inspection.confusion))
     if len(inspection.images.labels) > 1:
         pictures.append(_features(inspection))
-    if inspection.snapshot.regions:
-        pictures.append(_gammas(inspection))
-    if inspection.snapshot.architecture.slm and any((masks := inspection.masks_by_task()).values()):
+    if (network := inspection.network) and network.regions:
+        pictures.append(_gammas(inspection, network.regions))
+    if network and network.architecture.slm and any((masks := inspection.masks_by_task()).values()):
         pictures.append(_masks(inspection, masks))
     return pictures
 
@@ -36,7 +37,7 @@ def _confusion(inspection: Inspection, counts: np.ndarray) -> Picture:
         for draw in (axes.axhline, axes.axvline):
             draw(end - 0.5, color="grey", linewidth=0.5)
     axes.set(xlabel="Predicted class", ylabel="True class")
-    caption = f"Confusion of {counts.sum():,} images (figure 11). Lines divide the tasks."
+    caption = f"Confusion of {counts.sum():,.0f} images (figure 11). Lines divide the tasks."
     return Picture.of(figure, "confusion", caption)
 
 
@@ -54,14 +55,14 @@ def _features(inspection: Inspection) -> Picture:
     return Picture.of(figure, "features", caption)
 
 
-def _gammas(inspection: Inspection) -> Picture:
+def _gammas(inspection: Inspection, regions: Regions) -> Picture:
     values, is_old = inspection.gammas()
     if is_old.all():
         figure = canvas(5, 4.2)
         histogram, caption = figure.subplots(), "The BatchNorm scales. No region is free."
         histogram.hist(values, 40)
     else:
-        shares = {name: 100 * old.mean() for name, old in inspection.snapshot.regions.items()}
+        shares = {name: 100 * old.mean() for name, old in regions.items()}
         figure = canvas(9, max(3.6, 0.8 + 0.17 * len(shares)))
         histogram, bars = figure.subplots(1, 2)
         parts, colours = [values[is_old], values[~is_old]], [OLD_COLOUR, NEW_COLOUR]

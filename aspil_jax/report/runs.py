@@ -73,8 +73,9 @@ class Run:
             return None
         if not held_out_set:
             return None
-        digests, _, named_digests, _ = held_out_set.known
-        crc = zlib.crc32(np.sort(np.concatenate([digests, named_digests])).data)
+        origins, _, named_digests, *_ = held_out_set.known
+        digests = named_digests.tolist() or [origin.digest for origin in origins]
+        crc = zlib.crc32(np.sort(np.array(digests, np.uint64)).data)
         return Checksum(crc, is_of_format_1=bool(len(named_digests)))
 
     def is_replicate_of(self, other: "Run") -> bool:

@@ -98,5 +98,5 @@ def by_class(confusion: np.ndarray, names: Sequence[str]) -> Table:
         wrong = np.where(np.arange(len(counts)) == label, 0, counts)
         accuracy = Spread(100 * counts[label] / counts.sum()) if counts.any() else None
         mistake = names[int(wrong.argmax())] if wrong.any() else ""
-        rows.append([names[label], int(counts.sum()), accuracy, mistake])
+        rows.append([names[label], round(float(counts.sum())), accuracy, mistake])
     return Table("classes", "Each class", ["Class", "Images", "Accuracy", "Most taken for"], rows)

@@ -3,10 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from aspil_jax.incremental.metrics import Interval
+from aspil_jax.incremental.metrics import HELD_OUT, LEFT_OUT, Interval
 from aspil_jax.system.terminal import columns, padded, plural, printable
 
-_KEY = "In brackets: a 95% interval, and the number of images."
+_KEY = "In brackets: a 95% interval, and the number of images. Near copies count as one."
+_FROM_THE_TAUGHT_PHOTOS = (
+    "These {} images come from the photos that you taught, so this is the accuracy on more of the "
+    "same kind. Photos from another day, place or camera may score far lower. To measure that, put "
+    "some in val/ beside train/, or give them to `aspil eval --data`."
+)
 _MOST_NAMED_CHANGES = 5
 
 
@@ -18,6 +23,10 @@ def _bracket(interval: Interval | None) -> str:
     if not interval:
         return ""
     return f" ({interval['low']:.0f}-{interval['high']:.0f}, n={interval['images']})"
+
+
+def _caveat(scored_on: str) -> list[str]:
+    return [_FROM_THE_TAUGHT_PHOTOS.format(scored_on)] * (scored_on in (LEFT_OUT, HELD_OUT))
 
 
 def _intervals(results: Mapping[str, Any], task: int) -> Mapping[str, Interval | None]:
@@ -45,8 +54,10 @@ def diagnosis_line(task: int, stage: str, found: Mapping[str, float | None]) -> 
 
 def summary(results: Mapping[str, Any], with_intervals: bool = False) -> str:
     """Returns the accuracy after each task, with the edits that came between the tasks."""
-    lines = [f"{results['method']}, accuracy in percent on the {results['scored_on']} images"]
+    lines, kinds = [], results["scored_on_by_task"]
     for task in range(1, (last := len(results["task_sizes"])) + 1):
+        if (kind := kinds[task - 1]) not in kinds[max(task - 2, 0) : task - 1]:
+            lines.append(f"{results['method']}, accuracy in percent on the {kind} images")
         lines.append(task_line(results, task, with_intervals))
         edits = [edit for edit in results["edits"] if edit["after_task"] == task]
         lines += [f"Then: {printable(edit_in_words(edit))}" for edit in edits]
@@ -58,19 +69,21 @@ def summary(results: Mapping[str, Any], with_intervals: bool = False) -> str:
     ]
     if overall:
         lines += [f"Calibration error:{percent(results['calibration_error'][-1])}", _KEY]
+        lines += _caveat(kinds[-1])
     return "\n".join(lines)
 
 
 def edit_in_words(edit: Mapping[str, Any]) -> str:
+    gone = "dropped" if edit["by_learn"] else "forgotten"
     changes = [
-        f"{old!r} was forgotten" if new is None else f"{old!r} became {new!r}"
+        f"{old!r} was {gone}" if new is None else f"{old!r} became {new!r}"
         for old, new in edit["classes"].items()
     ]
     if len(changes) > _MOST_NAMED_CHANGES:
         changes = [f"{len(changes):,} classes changed"]
-    if edit["moved_images"]:
-        changes.insert(0, f"{plural(edit['moved_images'], 'image')} moved")
-    return ", ".join(changes)
+    counts = {what: edit[f"{what}_images"] for what in ("moved", "removed")}
+    images = [f"{plural(count, 'image')} {what}" for what, count in counts.items() if count]
+    return ", ".join(images + changes) or "its validation images or settings changed"
 
 
 def latest_change(results: Mapping[str, Any]) -> str:
@@ -96,7 +109,7 @@ def evaluation_table(evaluation: Mapping[str, Any]) -> str:
     lines = (
         f"{padded(name, width)}  {percent(value)}{_bracket(ends)}" for name, value, ends in rows
     )
-    return "\n".join([heading, *lines, _KEY])
+    return "\n".join([heading, *lines, _KEY, *_caveat(evaluation["scored_on"])])
 
 
 def classes_table(classes: Sequence[Mapping[str, Any]]) -> str:

@@ -9,11 +9,16 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
+from aspil_jax.data.images import keys_of
 from aspil_jax.errors import InputError
+from aspil_jax.heads.ridge import Fit
 from aspil_jax.models.encoders.encoder import Encoder
-from aspil_jax.storage import encoder_file, migrations
-from aspil_jax.storage.snapshot_format import packed, unpacked
-from aspil_jax.storage.snapshots import RollingSnapshot, TaskLog, TaskSnapshot
+from aspil_jax.storage import basis_file, encoder_file, migrations
+from aspil_jax.storage.row_pool import RowPool
+from aspil_jax.storage.snapshot_format import packed, row_numbers, unpacked
+from aspil_jax.storage.snapshots import HeadSnapshot, RollingSnapshot, TaskLog, TaskSnapshot
 from aspil_jax.storage.store import Record, SnapshotStore
 
 
@@ -23,7 +28,10 @@ class Checkpoints:
         self._finished = SnapshotStore(self._folder / "tasks")
         self._undone = SnapshotStore(self._folder / "undone")
         self._rolling = SnapshotStore(self._folder / "rolling", keep=1)
+        self._pool, self._basis_file = RowPool(self._folder / "rows"), self._folder / "head.npz"
+        self.feature_cache = self._folder / "features"
         self._encoders: dict[str, Encoder] = {}
+        self._fit_on_disk: Fit | None = None
 
     def revisions(self) -> list[int]:
         """Returns the finished snapshots' numbers, which are their tasks' until the first edit."""
@@ -37,8 +45,8 @@ class Checkpoints:
 
     def is_empty(self) -> bool:
         """Returns whether there is nothing to go on from, as after an older rolling one alone."""
-        if self.revisions() or not (numbers := self._rolling.numbers()):
-            return not self.revisions()
+        if (revisions := self.revisions()) or not (numbers := self._rolling.numbers()):
+            return not revisions
         with contextlib.suppress(InputError):  # a damaged one is reported when it is loaded
             return not migrations.is_current(self._rolling.record(numbers[-1]))
         return False
@@ -58,7 +66,10 @@ class Checkpoints:
             )
 
     def save_task(self, snapshot: TaskSnapshot) -> None:
-        arrays, record = packed(snapshot)
+        stands_alone = snapshot.command == "train"
+        arrays, record = packed(snapshot, None if stands_alone else self._pool)
+        if not stands_alone:
+            self.keep_head_of(snapshot)
         if encoder := snapshot.encoder:
             file = self._folder / f"encoder-{encoder.digest}.safetensors"
             record |= {"encoder": encoder.digest, "encoder_file": file.name}
@@ -66,6 +77,18 @@ class Checkpoints:
                 encoder_file.write(file, encoder)
         self._finished.save(snapshot.revision, arrays, record)
         self.discard_rolling()
+        if not stands_alone:  # its features are now in the pool
+            self._discard(self.feature_cache)
+
+    def keep_head_of(self, snapshot: TaskSnapshot) -> None:
+        """Stores what lets `snapshot` load without solving its head."""
+        basis = snapshot.with_head.basis if isinstance(snapshot, HeadSnapshot) else None
+        if basis and basis.fit is not self._fit_on_disk:
+            basis_file.write(self._basis_file, basis)
+            self._fit_on_disk = basis.fit
+
+    def results_of(self, revision: int) -> Record:
+        return migrations.current_results(self._finished.record(revision)["results"])
 
     def load_task(self, revision: int) -> TaskSnapshot:
         return self._snapshot(*self._finished.load(revision))
@@ -90,12 +113,21 @@ class Checkpoints:
     def count_undone(self) -> int:
         return len(self._undone_names())
 
-    def prune(self, revisions: list[int]) -> None:
-        """Deletes `revisions`, every undone one, and any file that the others do not need."""
+    def prune(self, revisions: list[int], newest: TaskSnapshot) -> None:
+        """Deletes `revisions`, every undone one, and all that the others do not need."""
+        others = [self._finished.load(n)[0] for n in self.revisions() if n not in revisions]
         numbered = [self._finished.folder / str(revision) for revision in revisions]
         half_saved = self._finished.folder.glob("*.orbax-checkpoint-tmp*")
-        for folder in (self._undone.folder, *numbered, *half_saved):
+        for folder in (self._undone.folder, self.feature_cache, *numbered, *half_saved):
             self._discard(folder)
+        for draft in list(self._folder.rglob(".draft-*")):
+            draft.unlink()
+        self._pool.keep_only({number for arrays in others for number in row_numbers(arrays)})
+        basis = newest.basis if isinstance(newest, HeadSnapshot) else None
+        if not basis or not np.isin(basis.fit.keys, keys_of(newest.memory.images)).all():
+            self._basis_file.unlink(missing_ok=True)
+            if isinstance(newest, HeadSnapshot):
+                self.keep_head_of(dataclasses.replace(newest, basis=None))
         digests = {self._finished.record(kept).get("encoder") for kept in self.revisions()}
         for file in self._folder.glob("*encoder-*.safetensors"):
             if file.stem.removeprefix("encoder-") not in digests:
@@ -158,7 +190,12 @@ class Checkpoints:
             self._encoders[digest] = encoder_file.read(
                 self._folder / record["encoder_file"], digest
             )
-        return unpacked(arrays, record, self._encoders[digest] if digest else None)
+        snapshot = unpacked(arrays, record, self._encoders[digest] if digest else None, self._pool)
+        if not isinstance(snapshot, HeadSnapshot) or not snapshot.settings:
+            return snapshot
+        basis = basis_file.read(self._basis_file)
+        self._fit_on_disk = basis.fit if basis else None
+        return dataclasses.replace(snapshot, basis=basis)
 
     def _mark_of(self, revision: int) -> int:
         return self._finished.record(revision).get("checksum", 0) if revision else 0

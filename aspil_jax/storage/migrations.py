@@ -1,10 +1,10 @@
 """Brings what earlier releases stored up to date, in memory: snapshots, configs and pickles.
 
-Format 1 is commit 343bd26's, and format 2 is commit 2b7d958's. Each function leaves current data as
+Format 1 is commit 343bd26's, and format 2 is commit 2b7d958's; format 3 lay between releases.
+Each function leaves current data as
 it is. No other module knows of a field or a value that has gone.
 """
 
-import dataclasses
 import itertools
 from collections.abc import Mapping
 from typing import Any
@@ -15,11 +15,12 @@ from ml_collections import ConfigDict
 
 from aspil_jax.config.fields import FIELDS
 from aspil_jax.config.values import flatten
+from aspil_jax.data.known_images import ImageHash, Origin
 from aspil_jax.data.layouts import FORMAT_1_LAYOUT
 from aspil_jax.errors import InputError
 from aspil_jax.incremental.class_table import tasks_of_classes
 from aspil_jax.models.channels import Tree
-from aspil_jax.models.network import Architecture
+from aspil_jax.storage.snapshot_format import origins_as_arrays, unpacked
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.storage.store import FORMAT_VERSION, Record
 
@@ -57,6 +58,8 @@ _EARLIER_DEFAULTS = {
     **dict.fromkeys(_LATER_DECAYS, -1.0),
 }
 _ADDED_TO_THE_PAPERS_CONFIG = {"aspil.momentum": 0.0, "aspil.decay_vectors": False}  # in format 2
+
+_OF_FOLDERS = {"data.fit": "stretch", "data.flip": False, "data.augment": "basic"}  # since format 4
 
 # Names that plugins were once free to take, each with a field that came with the built-in one.
 _LATER_METHODS = {
@@ -133,7 +136,7 @@ def values_as_begun(stored: ConfigDict, given: ConfigDict) -> dict[str, Any]:
     """Returns the values that an older run keeps, where a later release changed `given`'s."""
     then, now = flatten(stored), flatten(given)
     changed = {name: FIELDS[name].default for name in _EARLIER_DEFAULTS}
-    changed |= _ADDED_TO_THE_PAPERS_CONFIG
+    changed |= _ADDED_TO_THE_PAPERS_CONFIG | (_OF_FOLDERS if now["data.name"] == "folders" else {})
     kept = {name: then[name] for name, value in changed.items() if now[name] == value}
     is_divided_as_in_format_1 = then["data.layout"] == FORMAT_1_LAYOUT
     return kept | ({"data.layout": FORMAT_1_LAYOUT} if is_divided_as_in_format_1 else {})
@@ -146,11 +149,15 @@ def current_results(stored: Mapping[str, Any]) -> dict[str, Any]:
         "class_tasks": tasks_of_classes(sizes),
         "classes_known": list(itertools.accumulate(sizes)),
         "revision": len(sizes),
-        "edits": [],
+        "scored_on_by_task": [stored["scored_on"]] * len(sizes),
         **{name: [None] * len(sizes) for name in _LISTS_AFTER_FORMAT_1},
     }
     environment = {"seconds_include_compilation": True, "first_format": 2} | stored["environment"]
-    return {**missing, **stored, "environment": environment}
+    edits = [
+        {"removed_images": 0, "reversed": [], "by_learn": bool(edit["moved_images"])} | edit
+        for edit in stored.get("edits", ())
+    ]
+    return {**missing, **stored, "environment": environment, "edits": edits}
 
 
 def current_task(arrays: dict[str, Any], record: Record) -> tuple[dict[str, Any], Record]:
@@ -158,11 +165,37 @@ def current_task(arrays: dict[str, Any], record: Record) -> tuple[dict[str, Any]
         return arrays, record
     if record["format_version"] == 1:
         arrays, record = _in_format_2(arrays, record)
-    config = current_config(record["config"])
-    architecture, variables = _current_network(record["architecture"], arrays["variables"], config)
-    results = current_results(record["results"])
-    changes = {"architecture": architecture, "config": config, "results": results}
-    return arrays | {"variables": variables}, record | changes
+    changes: Record = {"config": current_config(record["config"]), "logit_scale": 1.0}
+    record = record | changes | {"results": current_results(record["results"])}
+    if record["format_version"] < 3:
+        fields, variables = _current_network(
+            record["architecture"], arrays["variables"], record["config"]
+        )
+        arrays, record = arrays | {"variables": variables}, record | {"architecture": fields}
+    fields = dict(record["architecture"])
+    fields.pop("random_features", None)
+    if fields.get("reads_features") and fields["backbone"] == "identity":  # a head in closed form
+        kernels = {name: layer["kernel"] for name, layer in arrays["variables"]["params"].items()}
+        kernel = kernels.pop("head")[:, : len(record["results"]["class_names"])]
+        arrays = arrays | {"head": {"kernel": kernel, **kernels}}
+    return arrays | _entries(arrays), record | {"architecture": fields}
+
+
+def _entries(arrays: dict[str, Any]) -> dict[str, Any]:
+    """Returns the columns of the known images. Format 1's kept images stand for all of theirs."""
+    digests, labels = (np.asarray(arrays.get(name, ())).tolist() for name in ("digests", "labels"))
+    pairs = list(zip(digests, labels, strict=True))
+    for name in ("memory", "held_out") if len(arrays.get("named_digests", ())) else ():
+        if name in arrays and arrays[name]["images"].dtype == np.uint8:
+            hashes = [ImageHash(image).digest for image in arrays[name]["images"]]
+            pairs += zip(hashes, arrays[name]["labels"].tolist(), strict=True)
+    pairs = list(dict.fromkeys(pairs))
+    return {
+        "origins": origins_as_arrays([Origin(digest) for digest, _ in pairs]),
+        "labels": np.array([label for _, label in pairs], np.int32),
+        "uses": np.zeros(len(pairs), np.uint8),
+        "originals": np.zeros(len(pairs), np.uint64),
+    }
 
 
 def _in_format_2(arrays: dict[str, Any], record: Record) -> tuple[dict[str, Any], Record]:
@@ -223,18 +256,18 @@ def current_estimator(state: dict[str, Any]) -> dict[str, Any]:
         kept = _without_removed_fields(state["overrides"]).items()
         state["overrides"] = {name: value for name, value in kept if value != -1}
     if "_snapshot" in state:
-        snapshot: TaskSnapshot = state["_snapshot"]
-        config = current_config(snapshot.config)
+        state["_snapshot"] = snapshot = _current_pickled(vars(state["_snapshot"]), version)
         if state["config"] in ("folder_sgd.py", "quickstart_sgd.py"):
-            state["config"] = ConfigDict(config)
-        fields, variables = _current_network(
-            vars(snapshot.architecture), snapshot.variables, config
-        )
-        state["_snapshot"] = dataclasses.replace(
-            snapshot,
-            architecture=Architecture(**fields),
-            variables=variables,
-            config=config,
-            results=current_results(snapshot.results),
-        )
+            state["config"] = ConfigDict(snapshot.config)
     return state
+
+
+def _current_pickled(fields: dict[str, Any], version: int) -> TaskSnapshot:
+    """Returns a pickled snapshot as if it had been saved in a workdir and loaded again."""
+    held_out, counts, (digests, labels, named_digests, hashed_names, *_) = fields["held_out_set"]
+    arrays = fields | {"memory": fields["memory"]._asdict(), "held_out": held_out._asdict()}
+    arrays |= {"held_out_counts": counts, "digests": digests, "labels": labels}
+    record = fields | {"architecture": vars(fields["architecture"]), "hashed_names": hashed_names}
+    record |= {"format_version": version, "image_shape": held_out.images.shape[1:]}
+    current = current_task(arrays | {"named_digests": named_digests}, record)
+    return unpacked(*current, fields["encoder"])

@@ -1,6 +1,7 @@
 """What a snapshot holds: the model after a task or an edit, or the state inside a stage."""
 
 import dataclasses
+import functools
 from typing import Any, Literal
 
 import jax
@@ -8,7 +9,10 @@ import numpy as np
 
 from aspil_jax.data.held_out import HeldOutSet
 from aspil_jax.data.images import LabelledImages
+from aspil_jax.data.known_images import KnownImages
 from aspil_jax.data.pixels import Reading
+from aspil_jax.heads.distinct import Distinct
+from aspil_jax.heads.head import Basis, Head, HeadSettings, solved
 from aspil_jax.incremental.class_table import ClassTable
 from aspil_jax.incremental.regions import Regions
 from aspil_jax.models.channels import Tree
@@ -19,25 +23,18 @@ from aspil_jax.training.state import TrainState
 Command = Literal["train", "learn", "edit"]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class TaskSnapshot:
     """Everything saved after a task or an edit: enough to predict, and to learn the next task."""
 
-    architecture: Architecture
-    variables: Tree
-    regions: Regions
-    memory: LabelledImages  # class by class, each in herding order
-    class_means: np.ndarray | None  # for a method that classifies by them
+    memory: LabelledImages  # a network's exemplars, or the features of all of a head's images
     held_out_set: HeldOutSet | None  # after a run's last task, and after each `learn`
     config: dict[str, Any]  # config.json and results.json as of this task
     results: dict[str, Any]
     command: Command  # the one that saved it
-    notes: Tree = None  # for the method's next task
     confusion: np.ndarray | None = None  # [true class, predicted class] counts of test images
     encoder: Encoder | None = None  # if set, the kept "images" are its features
-    # The label of each row of the head and of the means, while a merged class has several rows.
-    row_labels: np.ndarray | None = None
-    exemplar_values: np.ndarray | None = None  # the method's row for each image in `memory`
+    logit_scale: float = 1.0  # calibrates the probabilities
 
     @property
     def class_names(self) -> list[str]:
@@ -57,9 +54,13 @@ class TaskSnapshot:
         return self.results["revision"]
 
     @property
-    def is_solved(self) -> bool:
-        """Whether its head was found in closed form, from the features in `memory`."""
-        return self.architecture.reads_features and self.architecture.backbone == "identity"
+    def is_of_an_experiment(self) -> bool:
+        """Whether all of its tasks came from a config's data set."""
+        return self.task <= len(self.config["data"]["task_sizes"])
+
+    @property
+    def known(self) -> KnownImages:
+        return self.held_out_set.known if self.held_out_set else KnownImages()
 
     @property
     def kept_counts(self) -> np.ndarray:
@@ -72,7 +73,7 @@ class TaskSnapshot:
     @property
     def given_counts(self) -> np.ndarray:
         """By class, how many images it was given, or those it keeps where there is no record."""
-        labels = self.held_out_set.known.labels if self.held_out_set else self.memory.labels
+        labels = self.known.labels[self.known.is_live]
         return np.maximum(np.bincount(labels, minlength=len(self.class_names)), self.kept_counts)
 
     @property
@@ -82,6 +83,41 @@ class TaskSnapshot:
     @property
     def image_shape(self) -> tuple[int, ...]:
         return self.encoder.image_shape if self.encoder else self.memory.images.shape[1:]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NetworkSnapshot(TaskSnapshot):
+    architecture: Architecture
+    variables: Tree
+    regions: Regions
+    class_means: np.ndarray | None = None  # for a method that classifies by them
+    notes: Tree = None  # for the method's next task
+    # The label of each row of the head and of the means, while a merged class has several rows.
+    row_labels: np.ndarray | None = None
+    exemplar_values: np.ndarray | None = None  # the method's row for each image in `memory`
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class HeadSnapshot(TaskSnapshot):
+    """A head in closed form. It has its `settings`, its `solved_head`, or both."""
+
+    settings: HeadSettings | None = None
+    solved_head: Head | None = None
+    basis: Basis | None = None  # from this revision or another
+
+    @functools.cached_property
+    def with_head(self) -> "HeadSnapshot":
+        """The same snapshot with its `solved_head`, and the basis that gave it."""
+        if self.solved_head:
+            return self
+        assert self.settings
+        head, basis, _ = solved(self.settings, Distinct.of(self.memory), self.basis)
+        return dataclasses.replace(self, solved_head=head, basis=basis)
+
+    @property
+    def head(self) -> Head:
+        assert self.with_head.solved_head
+        return self.with_head.solved_head
 
 
 @dataclasses.dataclass(frozen=True)

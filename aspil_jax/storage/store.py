@@ -19,7 +19,7 @@ from etils import epath
 
 from aspil_jax.errors import InputError, one_line
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 Record = dict[str, Any]
 

@@ -33,12 +33,3 @@ class Outcome:
         """The same outcome, with the previous task's network in place of this one's."""
         architecture = self.teacher_architecture or self.architecture
         return dataclasses.replace(self, architecture=architecture, variables=self.teacher)
-
-
-@dataclasses.dataclass(frozen=True)
-class Solution:
-    """Variables that were found in closed form, with a leave-one-out test of them."""
-
-    variables: Tree
-    left_out_logits: np.ndarray  # [images, seen classes], each from a fit without that image
-    left_out: LabelledImages  # those images' features

@@ -15,7 +15,7 @@ from aspil_jax.training.terms import Classes
 Losses = dict[str, jax.Array]  # "total", and each term by name
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Setup:
     """The settings that all stages of a run share. With the stage, they fix the compiled step."""
 

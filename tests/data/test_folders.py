@@ -3,21 +3,16 @@ import unicodedata
 import chex
 import numpy as np
 import pytest
-from lessons import MONDAY, TUESDAY, as_arrays, write_folder
+from lessons import MONDAY, TUESDAY, as_arrays, divided, write_folder
 from PIL import Image
 
 import aspil_jax
 from aspil_jax import InputError
 from aspil_jax.config.values import resolve
 from aspil_jax.data import decoding, folders
-from aspil_jax.data.pixels import Reading
 from aspil_jax.data.sources import own_images
 from aspil_jax.data.tasks import load_curriculum
 from aspil_jax.storage import migrations
-
-
-def dataset(images, labels=None, known=(), skip=False):
-    return own_images.read(images, labels, Reading((8, 8, 3)), skip).dataset(known, 0.2)
 
 
 def sizes(data):
@@ -26,7 +21,7 @@ def sizes(data):
 
 def test_a_messy_folder_and_arrays_give_what_a_clean_folder_gives(tmp_path, capsys):
     classes = MONDAY | TUESDAY
-    clean, messy = dataset(write_folder(tmp_path / "clean", classes)), tmp_path / "messy [1]"
+    clean, messy = divided(write_folder(tmp_path / "clean", classes)), tmp_path / "messy [1]"
     images, names = as_arrays(classes)
     for number, (pixels, name) in enumerate(zip(images, names, strict=True)):
         spelling = unicodedata.normalize("NFD" if number % 2 else "NFC", name)
@@ -40,7 +35,7 @@ def test_a_messy_folder_and_arrays_give_what_a_clean_folder_gives(tmp_path, caps
         write_folder(messy / hidden, {"x": (9, range(1))})
     (messy / "<b>" / "up").symlink_to("..")
     capsys.readouterr()
-    for other in (dataset(messy), dataset(images[::-1], np.array(names[::-1]))):
+    for other in (divided(messy), divided(images[::-1], np.array(names[::-1]))):
         chex.assert_trees_all_equal(other[:2], clean[:2])
         assert other.class_names == clean.class_names == tuple(sorted(classes))
     assert capsys.readouterr().err == (
@@ -51,9 +46,9 @@ def test_a_messy_folder_and_arrays_give_what_a_clean_folder_gives(tmp_path, caps
 
 def test_a_share_is_held_out_and_every_class_keeps_a_training_image(tmp_path):
     classes = {"a": (0, range(1)), "b": (1, range(3)), "c": (2, range(50))}
-    data = dataset(write_folder(tmp_path, classes), known=("z", "c"))
-    assert data.class_names == ("z", "c", "a", "b")
-    assert sizes(data) == [[0, 40, 1, 2], [0, 10, 0, 1]]
+    data = divided(write_folder(tmp_path, classes))
+    assert data.class_names == ("a", "b", "c")
+    assert sizes(data) == [[1, 2, 40], [0, 1, 10]]
     train, held_out = ({image.tobytes() for image in part.images} for part in data[:2])
     assert not train & held_out
 
@@ -66,7 +61,7 @@ def test_given_splits_are_taken(tmp_path, others, held_out, scored_on):
     write_folder(tmp_path / "train", {"a": (0, range(10))})
     for extra, name in enumerate(others):
         write_folder(tmp_path / name, {"a": (0, range(20, 23 + extra))})
-    data = dataset(tmp_path)
+    data = divided(tmp_path)
     assert (sizes(data), data.scored_on) == ([[10], [held_out]], scored_on)
 
 
@@ -75,17 +70,17 @@ def test_a_copy_of_a_training_image_is_not_scored_and_a_class_may_have_none_to_s
     write_folder(tmp_path / "eval", {"a": (0, range(8, 13))})
     (tmp_path / "eval" / "b").mkdir()
     with pytest.warns(UserWarning, match=r"2 images in two splits(.|\n)*a/8.png = .*eval/a/0.png"):
-        assert sizes(dataset(tmp_path)) == [[10, 1], [3, 0]]
+        assert sizes(divided(tmp_path)) == [[10, 1], [3, 0]]
 
 
 def test_unlabelled_test_images_are_left_alone_and_train_may_be_a_class(tmp_path, capsys):
     write_folder(tmp_path / "contest" / "train", {"a": (0, range(10))})
     write_folder(tmp_path / "contest", {"test": (0, range(10, 12))})
-    assert sizes(dataset(tmp_path / "contest")) == [[8], [2]]
+    assert sizes(divided(tmp_path / "contest")) == [[8], [2]]
     assert "Not using these" in capsys.readouterr().err
     vehicles = write_folder(tmp_path / "vehicles", {"bus": (0, range(5)), "train": (1, range(5))})
     (vehicles / "train" / "steam").mkdir()
-    assert dataset(vehicles).class_names == ("bus", "train")
+    assert divided(vehicles).class_names == ("bus", "train")
 
 
 @pytest.mark.parametrize(
@@ -109,7 +104,7 @@ def test_a_folder_that_cannot_be_learned_is_refused(tmp_path, monkeypatch, files
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (8, 8), shade).save(tmp_path / name, "PNG" if ".png" in name else "PCX")
     with pytest.raises(InputError, match=message):
-        dataset(tmp_path)
+        divided(tmp_path)
 
 
 def test_an_experiment_with_too_many_pixels_is_told_what_helps_on_an_encoder(tmp_path, monkeypatch):
@@ -118,17 +113,17 @@ def test_an_experiment_with_too_many_pixels_is_told_what_helps_on_an_encoder(tmp
     Image.new("RGB", (8, 8)).save(tmp_path / "a" / "1.png")
     config = aspil_jax.load_config("folder.py")
     config.data.dir, config.data.image_size = str(tmp_path), 8
-    with pytest.raises(InputError, match=r"16x16 pixels.*learn --encoder.*Without model\.encoder"):
+    with pytest.raises(InputError, match=r"16x16 pixels.*aspil learn.*Without model\.encoder"):
         load_curriculum(config.data, encoder_side=16)
 
 
 def test_skipping_unreadable_images_may_not_empty_a_class(tmp_path):
     write_folder(tmp_path, {"a": (0, range(5)), "b": (1, range(1))})
     (tmp_path / "a" / "0.png").write_text("damaged")
-    assert sizes(dataset(tmp_path, skip=True)) == [[3, 1], [1, 0]]
+    assert sizes(divided(tmp_path, skip_unreadable=True)) == [[3, 1], [1, 0]]
     (tmp_path / "b" / "5.png").write_text("damaged")
     with pytest.raises(InputError, match=r"no image that can be read.\n  b$"):
-        dataset(tmp_path, skip=True)
+        divided(tmp_path, skip_unreadable=True)
 
 
 @pytest.mark.parametrize(
@@ -146,37 +141,37 @@ def test_skipping_unreadable_images_may_not_empty_a_class(tmp_path):
 )
 def test_wrong_arrays_and_labels_are_refused(images, labels, message):
     with pytest.raises(InputError, match=message):
-        dataset(images, labels)
+        divided(images, labels)
 
 
 def test_an_image_under_two_classes_is_named_and_neither_learned_nor_scored(tmp_path):
     write_folder(tmp_path / "train", {"a": (0, range(5)), "b": (0, range(4, 7))})
     write_folder(tmp_path / "val", {"a": (0, [6, 20]), "b": (0, [21])})
     with pytest.warns(UserWarning, match="2 images under two classes") as caught:
-        assert sizes(dataset(tmp_path)) == [[4, 1], [1, 1]]
+        assert sizes(divided(tmp_path)) == [[4, 1], [1, 1]]
     assert f"{tmp_path}/train/a/4.png = {tmp_path}/train/b/5.png" in str(caught[0].message)
 
 
 def test_the_copies_of_a_photo_stay_on_one_side_of_the_split():
     photos = np.random.default_rng(0).integers(10, 245, (10, 8, 8, 3), np.uint8)
     brighter, noisier = photos + 3, photos + (np.arange(8) % 2).astype(np.uint8)[:, None]
-    data = dataset(np.concatenate([photos, photos, brighter, noisier]), ["a"] * 40)
+    data = divided(np.concatenate([photos, photos, brighter, noisier]), ["a"] * 40)
     train, held_out = (
         {np.abs(photos - image.astype(int)).sum((1, 2, 3)).argmin() for image in part.images}
         for part in data[:2]
     )
-    assert (len(train), len(held_out), sizes(data)) == (8, 2, [[32], [8]])
+    assert (len(train), len(held_out), sizes(data)) == (8, 2, [[24], [6]])
 
 
 @pytest.mark.parametrize("name", ["apple pie ", "Apple Pie", "apple_pie", "äpple-pie"])
 def test_a_new_class_that_looks_like_a_known_one_points_to_merge(name):
-    with pytest.warns(UserWarning, match="beside 'apple pie'.*aspil merge"):
-        dataset(*as_arrays({name: (0, range(2))}), known=["apple pie"])
+    with pytest.warns(UserWarning, match="'apple pie'.*aspil merge"):
+        divided(*as_arrays({name: (0, range(2)), "apple pie": (1, range(2))}))
 
 
 def test_a_crop_that_drops_most_of_many_images_is_named():
     with pytest.warns(UserWarning, match=r"drops over half of 2 of the 2 images.*data\.fit=pad"):
-        dataset(np.random.default_rng(0).integers(0, 256, (2, 40, 8, 3), np.uint8), ["a", "b"])
+        divided(np.random.default_rng(0).integers(0, 256, (2, 40, 8, 3), np.uint8), ["a", "b"])
 
 
 @pytest.mark.parametrize("place", ["link", "a/link"])
@@ -188,8 +183,8 @@ def test_a_broken_link_is_named_and_can_be_skipped(tmp_path, place, target, caps
     with pytest.raises(
         InputError, match=f"1 image.*skip_unreadable.\n.*{place}: a link that leads to"
     ):
-        dataset(tmp_path)
-    assert dataset(tmp_path, skip=True).class_names == ("a",)
+        divided(tmp_path)
+    assert divided(tmp_path, skip_unreadable=True).class_names == ("a",)
     assert str(tmp_path / place) in capsys.readouterr().err
 
 

@@ -304,10 +304,10 @@ def test_a_newer_or_damaged_snapshot_is_named_and_the_others_still_open(trained,
     workdir = copy_up_to_task(trained("finetune")[0], tmp_path / "run", 3)
     record = workdir / "checkpoints/tasks/3/record/metadata"
     content = json.loads(record.read_text())
-    assert content["format_version"] == 3
-    record.write_text(json.dumps({**content, "format_version": 4}))
+    assert content["format_version"] == 4
+    record.write_text(json.dumps({**content, "format_version": 5}))
     shutil.rmtree(workdir / "checkpoints/tasks/2/arrays")
-    with pytest.raises(aspil_jax.InputError, match="has format 4"):
+    with pytest.raises(aspil_jax.InputError, match="has format 5"):
         aspil_jax.load(workdir)
     with pytest.raises(aspil_jax.InputError, match=r"Cannot read the snapshot .*tasks/2 "):
         aspil_jax.load(workdir, task=2)

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lessons import divided
 from tiny import tiny_config
 
 from aspil_jax.data.images import Dataset, LabelledImages
-from aspil_jax.data.sources.own_images import Example, OwnImages
 from aspil_jax.data.tasks import divide
 from aspil_jax.incremental import regions
 from aspil_jax.incremental.exemplars import choose_exemplars, exemplar_counts
@@ -69,12 +69,10 @@ def test_tasks_divide_the_classes_and_keep_each_images_name(sizes, unused, seed)
 @seeded
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=5), st.floats(0, 0.99))
 def test_holding_out_loses_no_image_and_empties_no_class(sizes, share):
+    images = np.random.default_rng(0).integers(0, 256, (sum(sizes), 8, 8, 3), np.uint8)
     names = np.repeat(list("abcde"[: len(sizes)]), sizes)
-    examples = [
-        Example(name, n, None, [], np.full((1, 1, 3), n, np.uint8)) for n, name in enumerate(names)
-    ]
-    train, held_out, *_ = OwnImages(examples, [], "test").dataset((), share)
-    assert sorted(train.joined(held_out).images[:, 0, 0, 0]) == list(range(sum(sizes)))
+    train, held_out, *_ = divided(images, names, validation_share=share)
+    assert sorted(map(bytes, train.joined(held_out).images)) == sorted(map(bytes, images))
     assert len(set(train.labels)) == len(sizes)
     assert np.abs(np.bincount(train.labels) - (1 - share) * np.array(sizes)).max() <= 1
 

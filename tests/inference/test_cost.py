@@ -10,7 +10,7 @@ from lessons import MONDAY, as_arrays, assert_onnx_agrees, unseen
 from tiny import tiny_config
 
 import aspil_jax
-from aspil_jax.inference.cost import inference_flops
+from aspil_jax.inference.cost import network_flops
 from aspil_jax.methods import declare_method
 from aspil_jax.models.network import Architecture
 from aspil_jax.storage.workdir import Workdir
@@ -19,7 +19,7 @@ from aspil_jax.system.stopwatch import working_seconds
 
 def test_resnet_18_has_its_published_operations():
     resnet = Architecture("resnet18", 64, "imagenet", "linear", 1000, image_size=(224, 224))
-    assert inference_flops(resnet, None) / 2e9 == pytest.approx(1.814, abs=0.001)
+    assert network_flops(resnet) / 2e9 == pytest.approx(1.814, abs=0.001)
 
 
 def test_a_runs_results_have_the_further_measures(taught):
@@ -58,7 +58,7 @@ def test_with_flip_averaging_an_image_and_its_mirror_get_one_answer(taught, tmp_
     )
     expected = (plain._scored(images).logits + plain._scored(images[:, :, ::-1]).logits) / 2
     np.testing.assert_allclose(averaged._scored(images).logits, expected, atol=1e-4)
-    assert inference_flops(both, None) == 2 * inference_flops(snapshot.architecture, None)
+    assert network_flops(both) == 2 * network_flops(snapshot.architecture)
     assert_onnx_agrees(averaged, images, tmp_path)
     with pytest.raises(aspil_jax.InputError, match=r"data\.flip=false"):
         declare_method(tiny_config(model__average_flips=True, data__flip=False))

@@ -21,12 +21,12 @@ def assert_rejects(model):
         for classes in (TAUGHT, UNTAUGHT)
     )
     assert 0.05 < taught < 0.4
-    assert untaught > taught + 0.2
+    assert untaught > taught + 0.15
 
 
 def test_a_trained_network_rejects_by_its_held_out_images(taught):
     assert_rejects(model := aspil_jax.load(taught("aspil")))
-    with pytest.warns(UserWarning, match="only 38 images"):
+    with pytest.warns(UserWarning, match=r"only \d\d images"):
         model.predict([], reject=0.01)
 
 

@@ -88,28 +88,36 @@ def test_an_encoder_that_cannot_be_had_says_what_to_do(name, message):
 
 def test_each_image_is_encoded_once_for_each_encoder(encoder, computed, tmp_path):
     images = random_images(9)
-    first = Encoding(encoder, "float32").cached(images[[0, 1, 2, 2]])
-    again = Encoding(encoder, "float32").cached(images[::-1])
+    first = Encoding(encoder, "float32", tmp_path).cached(images[[0, 1, 2, 2]])
+    again = Encoding(encoder, "float32", tmp_path).cached(images[::-1])
     np.testing.assert_array_equal(again[:-4:-1], first[:3])
     other = load_encoder(str(write_encoder(tmp_path, TIMM, timm_tensors(seed=1))))
-    Encoding(other, "float32").cached(images)
+    Encoding(other, "float32", tmp_path).cached(images)
     assert computed == [3, 6, 9]
 
 
-def test_each_call_past_its_deadline_encodes_more_until_all_are_done(encoder, computed):
+def test_each_call_past_its_deadline_encodes_more_until_all_are_done(encoder, computed, tmp_path):
     images = random_images(200)
     for _ in range(2):
         with pytest.raises(aspil_jax.TimeLimitError):
-            Encoding(encoder, "float32", deadline=0).with_progress(images)
-    assert len(Encoding(encoder, "float32", deadline=0).with_progress(images)) == 200
+            Encoding(encoder, "float32", tmp_path, deadline=0).with_progress(images)
+    assert len(Encoding(encoder, "float32", tmp_path, deadline=0).with_progress(images)) == 200
     assert computed == [128, 72]
 
 
 def test_a_damaged_cache_is_named_and_changes_no_feature(encoder, tmp_path):
-    expected = Encoding(encoder, "float32").cached(random_images(2))
-    (file,) = tmp_path.glob("cache/**/*.sqlite")
+    expected = Encoding(encoder, "float32", tmp_path).cached(random_images(2))
+    (file,) = tmp_path.glob("*.sqlite")
     file.write_bytes(b"damaged" * 1000)
     with pytest.warns(UserWarning, match=file.name):
         np.testing.assert_array_equal(
-            Encoding(encoder, "float32").cached(random_images(2)), expected
+            Encoding(encoder, "float32", tmp_path).cached(random_images(2)), expected
         )
+
+
+def test_a_zeroed_row_of_the_cache_is_computed_again(encoder, tmp_path):
+    expected = Encoding(encoder, "float32", tmp_path).cached(random_images(2))
+    (file,) = tmp_path.glob("*.sqlite")
+    file.write_bytes(file.read_bytes().replace(row := expected[0].tobytes(), bytes(len(row))))
+    again = Encoding(encoder, "float32", tmp_path).cached(random_images(2))
+    np.testing.assert_array_equal(again, expected)

@@ -13,7 +13,7 @@ from lessons import as_arrays, assert_same_model, files_of, write_folder
 from tiny import output_of, python
 
 import aspil_jax
-from aspil_jax.data.sources import own_images
+from aspil_jax.photos import lesson
 from aspil_jax.storage.workdir import Workdir
 
 
@@ -61,7 +61,7 @@ def test_ctrl_c_during_the_imports_stops_an_undo_quietly(workdir, library):
 
 
 def test_undo_after_a_learn_that_was_still_reading_keeps_the_last_task(workdir, two_calls, cli):
-    with mock.patch.object(own_images, "read", side_effect=KeyboardInterrupt):
+    with mock.patch.object(lesson, "labelled", side_effect=KeyboardInterrupt):
         assert cli("learn", f"--workdir={workdir}", "--data=photos")[0] == 130
     assert "task 3, which had not finished" in cli("undo", f"--workdir={workdir}")[1]
     assert_same_model(workdir, two_calls)

@@ -157,7 +157,7 @@ def edit_the_record(old, new):
     [
         (change_a_byte_of_the_arrays, "Cannot read the snapshot"),
         (edit_the_record("<b>", "<i>"), "its content has changed"),
-        (edit_the_record('"format_version": 3', '"format_version": 4'), "has format 4"),
+        (edit_the_record('"format_version": 4', '"format_version": 5'), "has format 5"),
         (lambda workdir: shutil.rmtree(workdir / "checkpoints"), "holds"),
     ],
 )

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 from aspil_jax.models.backbones.base import Backbone
-from aspil_jax.models.backbones.over_features import Identity, Perceptron
+from aspil_jax.models.backbones.over_features import Perceptron
 from aspil_jax.models.backbones.resnet import ResNet
 from aspil_jax.models.backbones.resnet9 import ResNet9
 from aspil_jax.models.backbones.vgg import VGG16
@@ -20,4 +20,4 @@ BACKBONES: dict[str, Callable[..., Backbone]] = {
     "vgg16": VGG16,
     "vit": TrainableViT,
 }
-OVER_FEATURES: dict[str, Callable[..., Backbone]] = {"perceptron": Perceptron, "identity": Identity}
+OVER_FEATURES: dict[str, Callable[..., Backbone]] = {"perceptron": Perceptron}

@@ -1,4 +1,4 @@
-"""The backbones that read a frozen encoder's features, as a map of one position."""
+"""The backbone that reads a frozen encoder's features, as a map of one position."""
 
 import flax.linen as nn
 
@@ -22,10 +22,3 @@ class Perceptron(Backbone):
         y = FeatureMap(ConvNorm(self.width, "level2", name="level2")(x, mode), "level2")
         masked = self.masking.apply(y, x)
         return FeatureMap(masked if self.signed else nn.relu(masked), "level2")
-
-
-class Identity(Backbone):
-    """Passes the features on, for a head that is solved in closed form."""
-
-    def __call__(self, x: FeatureMap, mode: Mode) -> list[FeatureMap]:
-        return [x]

@@ -1,0 +1,1 @@
+"""Heads that are solved in closed form on an encoder's features. They need only NumPy and SciPy."""
