@@ -134,7 +134,7 @@ def read(
         items = splits.held_out if split else splits.train
         tagged = [(one, (name, name_of(one, n))) for n, (one, name) in enumerate(items)]
         examples: list[Example] = []
-        for pixels, tags in decoder.batches(with_progress(tagged)):
+        for pixels, tags, _ in decoder.batches(with_progress(tagged)):
             batch = []
             for image, (name, path) in zip(pixels, tags, strict=True):
                 placed = copies.Placed((hashed := ImageHash(image)).digest, name, split, path)
@@ -143,7 +143,7 @@ def read(
         return sorted(examples, key=lambda one: one[:2])
 
     own = OwnImages(decoded(0), decoded(1), splits.scored_on)
-    decoder.report(skip_unreadable, is_new_model=taught is not None and not names)
+    decoder.report(skip_unreadable)
     decoder.warn_of_crops()
     readable = {one.class_name for one in own.train}
     if empty := {
