@@ -80,7 +80,8 @@ def assert_onnx_agrees(model, images, folder, tolerance=1e-4):
     names = json.loads(session.get_modelmeta().custom_metadata_map["class_names"])
     assert (names, session.get_outputs()[0].name) == (model.class_names, "logits")
     for batch in (images[:1], images[:7], images):
-        _, probabilities, _, unknown = session.run(None, {"images": batch})
+        _, probabilities, _, unknown, listed = session.run(None, {"images": batch})
+        assert list(listed) == names
         np.testing.assert_allclose(probabilities, model.predict_proba(batch), atol=tolerance)
     rejected = [name is None for name in model.predict(images, reject=0.2)]
     assert unknown.any()

@@ -85,7 +85,7 @@ def test_the_guide_to_your_own_images(succeed, capsys):
 
     for example in blocks("own-data.md", "python"):
         exec(example, names := {})
-    assert capsys.readouterr().out == "chair\n['chair']\n"
+    assert capsys.readouterr().out == "['chair']\n"
     assert " ".join(names["model"].class_names) == "apple bowl chair lamp rodent dolphin train"
     assert (names["probabilities"].shape, names["scores"]["accuracy"]) == ((1, 7), 100)
 

@@ -12,6 +12,7 @@ from aspil_jax.data.pixels import fitted_arrays
 from aspil_jax.errors import TimeLimitError
 from aspil_jax.inference.batching import in_batches
 from aspil_jax.models.channels import Tree
+from aspil_jax.models.encoders import USUAL_SIDE
 from aspil_jax.models.encoders.encoder import FEATURE_TYPE, Encoder, EncoderShape
 from aspil_jax.storage.feature_cache import FeatureCache
 from aspil_jax.system import runtime
@@ -26,6 +27,11 @@ IMAGES_AT_A_TIME = 128
 @functools.cache
 def _compiled_features(shape: EncoderShape, precision: str) -> parallel.Mapped:
     return parallel.on_local_devices(functools.partial(shape.features, precision=precision))
+
+
+@functools.cache
+def _compiled_evidence(shape: EncoderShape) -> parallel.Mapped:
+    return jax.jit(shape.evidence)
 
 
 class Encoding:
@@ -57,7 +63,20 @@ class Encoding:
 
         per_gpu = math.ceil(IMAGES_AT_A_TIME / jax.local_device_count())
         per_device = _IMAGES_PER_CPU if jax.default_backend() == "cpu" else per_gpu
+        if len(images) < _IMAGES_PER_CPU or self.encoder.shape.side > USUAL_SIDE:
+            per_device = 1  # padding costs as much as images do, and large ones take much memory
         return in_batches(features, images, per_device) if len(images) else self._empty(0)
+
+    def evidence(self, image: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        """Returns a small square map of what each place of a uint8 image adds along `direction`.
+
+        `direction` is a [width] vector among features of unit length, such as the gradient of one
+        class's lead over another. A place is positive if the image would lie less far along it
+        without that place.
+        """
+        (fitted,) = fitted_arrays(image[None], self.encoder.image_shape)
+        explain = _compiled_evidence(self.encoder.shape)
+        return np.asarray(explain(self.encoder.variables, fitted, np.float32(direction).ravel()))
 
     def cached(self, images: np.ndarray) -> np.ndarray:
         """Returns the features, and computes only those that are not yet in the cache."""

@@ -14,17 +14,18 @@ from aspil_jax.errors import InputError, one_line
 from aspil_jax.incremental import regions
 from aspil_jax.inference import DEFAULT_REJECTED_SHARE
 from aspil_jax.inference.classifier import Classifier
+from aspil_jax.inference.fitting import fitted
 from aspil_jax.inference.predictor import Predictor
 from aspil_jax.models.head import l2_normalise
 from aspil_jax.models.kernels.convolution import stock_kernels
 from aspil_jax.models.network import Network, infer
 from aspil_jax.models.variables import channel_layout
 from aspil_jax.storage.snapshots import TaskSnapshot
-from aspil_jax.system.atomic import replacing, require_replaceable
+from aspil_jax.system.atomic import remove_abandoned_drafts, replacing, require_replaceable
 from aspil_jax.system.runtime import full_precision
 
 _PLATFORMS = ("cpu", "cuda")
-_OUTPUTS = ("logits", "probabilities", "familiarity", "unknown")
+_FRAMES_IN_A_PROGRAM = "jax_traceback_in_locations_limit"
 
 Outputs = dict[str, jax.Array | np.ndarray]
 
@@ -38,8 +39,12 @@ def is_onnx(file: Path) -> bool:
     return file.suffix.lower() == ".onnx"
 
 
-def write(predictor: Predictor, file: Path, reject: float | None = None) -> Written:
+def write(
+    predictor: Predictor, file: Path, reject: float | None = None, int8: bool = False
+) -> Written:
     """Writes the export to `file`, in the format that its suffix names."""
+    if int8 and not is_onnx(file):
+        raise InputError(f"Only an ONNX export has int8 weights. Name it {file.stem}.onnx.")
     require_replaceable(file, _is_export, "an export")
     threshold = None
     if reject is not None or predictor.can_reject:
@@ -48,13 +53,16 @@ def write(predictor: Predictor, file: Path, reject: float | None = None) -> Writ
     classify = classifying(snapshot, predictor, threshold)
     try:
         content = (
-            as_onnx(snapshot, classify, threshold) if is_onnx(file) else as_jax(snapshot, classify)
+            as_onnx(snapshot, classify, threshold, int8)
+            if is_onnx(file)
+            else as_jax(snapshot, classify)
         )
     except (TypeError, jax.errors.InconclusiveDimensionOperation) as error:
         raise InputError(
             f"The backbone {snapshot.architecture.backbone} does not take a batch of any size "
             f"({one_line(error)}). Use x.shape[0] in place of len(x)."
         ) from error
+    remove_abandoned_drafts(file)
     with replacing(file) as draft:
         draft.write_bytes(content)
     return Written(snapshot, threshold)
@@ -95,27 +103,29 @@ def classifying(
 def as_jax(snapshot: TaskSnapshot, classify: Callable[[jax.Array], Outputs]) -> bytes:
     # The format has no place for text, so the names are a constant output.
     names = np.frombuffer(json.dumps(snapshot.class_names).encode(), np.uint8)
-    with_names = jax.jit(lambda images: classify(images) | {"class_names": names})
-    return bytes(jax.export.export(with_names, platforms=_PLATFORMS)(_input(snapshot)).serialize())
+    whole = jax.jit(lambda x: classify(fitted(snapshot.reading, x)) | {"class_names": names})
+    photos = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, height, width, 3"), np.uint8)
+    frames = jax.config.values[_FRAMES_IN_A_PROGRAM]
+    jax.config.update(_FRAMES_IN_A_PROGRAM, 0)  # they name this machine's files
+    try:
+        return bytes(jax.export.export(whole, platforms=_PLATFORMS)(photos).serialize())
+    finally:
+        jax.config.update(_FRAMES_IN_A_PROGRAM, frames)
 
 
 def as_onnx(
-    snapshot: TaskSnapshot, classify: Callable[[jax.Array], Outputs], threshold: float | None
+    snapshot: TaskSnapshot,
+    classify: Callable[[jax.Array], Outputs],
+    threshold: float | None,
+    int8: bool = False,
 ) -> bytes:
-    from aspil_jax.inference.onnx.translation import translated  # slow to import
+    from aspil_jax.inference.onnx.model import onnx_model  # slow to import
 
-    metadata = {"class_names": json.dumps(snapshot.class_names), "fit": snapshot.reading.fit}
-    if threshold is not None:
-        metadata["reject_threshold"] = repr(threshold)
-    return translated(classify, _input(snapshot), _OUTPUTS, metadata).SerializeToString()
-
-
-def _input(snapshot: TaskSnapshot) -> jax.ShapeDtypeStruct:
-    shape = (*jax.export.symbolic_shape("batch"), *snapshot.image_shape)
-    return jax.ShapeDtypeStruct(shape, np.uint8)
+    model = onnx_model(classify, snapshot.reading, snapshot.class_names, threshold, int8)
+    return model.SerializeToString()
 
 
 def _is_export(content: bytes) -> bool:
-    from aspil_jax.inference.onnx.translation import is_ours
+    from aspil_jax.inference.onnx.model import is_ours
 
     return is_ours(content) or bool(jax.export.deserialize(bytearray(content)).in_avals)

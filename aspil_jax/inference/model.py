@@ -2,19 +2,25 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from aspil_jax.data.decoding import Decoder
 from aspil_jax.data.given_images import Images, as_sources
 from aspil_jax.errors import as_path
-from aspil_jax.inference import exports
+from aspil_jax.inference import DEFAULT_REJECTED_SHARE, exports
 from aspil_jax.inference.answers import answers_on
 from aspil_jax.inference.classifier import probabilities
 from aspil_jax.inference.predictor import Predictor, Scored
 from aspil_jax.storage.snapshots import TaskSnapshot
 from aspil_jax.storage.workdir import Workdir
+
+
+class Classified(NamedTuple):
+    label: str  # of the likeliest class, even if the image is unknown
+    probability: float
+    unknown: bool
 
 
 class Model:
@@ -50,6 +56,21 @@ class Model:
         is_unknown = self._predictor.are_unknown(*scored, threshold)
         return [None if unknown else name for name, unknown in zip(names, is_unknown, strict=True)]
 
+    def classify(self, images: Images, reject: float = DEFAULT_REJECTED_SHARE) -> list[Classified]:
+        """Returns each image's `label`, its `probability`, and whether the image is `unknown`.
+
+        About the share `reject` of the images of taught classes are unknown too. It may be 0.
+        """
+        threshold = self._predictor.threshold(reject) if reject != 0 else None
+        scored = self._scored(images)
+        are_unknown = np.zeros(len(scored.logits), bool)
+        if threshold is not None:
+            are_unknown = self._predictor.are_unknown(*scored, threshold)
+        return [
+            Classified(self.class_names[row.argmax()], float(row.max()), bool(is_unknown))
+            for row, is_unknown in zip(probabilities(scored.logits), are_unknown, strict=True)
+        ]
+
     def predict_proba(self, images: Images) -> np.ndarray:
         """Returns [count, classes] probabilities, in the order of `class_names`."""
         return probabilities(self._scored(images).logits)
@@ -69,12 +90,15 @@ class Model:
         answers = answers_on(self._predictor, data, labels, skip_unreadable)
         return answers.record(self._predictor.snapshot)
 
-    def export(self, file: str | os.PathLike[str], *, reject: float | None = None) -> None:
+    def export(
+        self, file: str | os.PathLike[str], *, reject: float | None = None, int8: bool = False
+    ) -> None:
         """Writes the model as ONNX if the name ends in `.onnx`, and otherwise for `jax.export`.
 
-        `reject` sets the threshold of its output `unknown`, and is 0.05 by default.
+        `reject` sets the threshold of its output `unknown`, and is 0.05 by default. With `int8`,
+        an ONNX file stores its weights in a quarter of the room.
         """
-        exports.write(self._predictor, as_path(file, "The file to write"), reject)
+        exports.write(self._predictor, as_path(file, "The file to write"), reject, int8)
 
     def _scored(self, images: Images) -> Scored:
         sources, score = as_sources(images), self._predictor.of_pixels

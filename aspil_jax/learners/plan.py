@@ -101,7 +101,8 @@ def encoding_of(
     """Returns the config's encoder, ready to run. A `saved` model's own copy needs no download."""
     if not config.model.encoder:
         return None
-    encoder = saved.encoder if saved and saved.encoder else load_encoder(config.model.encoder)
+    encoder = saved.encoder if saved else None
+    encoder = encoder or load_encoder(config.model.encoder, config.data.image_size)
     return Encoding(encoder, config.train.precision, deadline, has_cache)
 
 

@@ -8,6 +8,7 @@ from aspil_jax.config.fields import affects_results, affects_some_method, may_be
 from aspil_jax.config.values import flatten
 from aspil_jax.errors import InputError
 from aspil_jax.methods import declare_method
+from aspil_jax.models.encoders import USUAL_SIDE
 
 _OF_PIXELS = ("model.backbone", "model.stem", "data.augment")
 _OF_A_TRAINED_NETWORK = ("model.width", "memory.size", "train.epochs", "train.optimiser")
@@ -36,8 +37,9 @@ def require_changes_read(
 def _why_an_encoder_ignores(name: str, config: ConfigDict) -> str | None:
     if not config.model.encoder or (name, config.data.augment) == ("data.augment", "none"):
         return None
-    if name == "data.image_size" and config.data.name == "folders":
-        return "an encoder reads images at its own size"
+    is_small = config.data.image_size < USUAL_SIDE
+    if name == "data.image_size" and config.data.name == "folders" and is_small:
+        return f"an encoder reads images at its own size, or at one over {USUAL_SIDE}"
     method = declare_method(config)
     if name in _OF_PIXELS or (name == "data.flip" and not method.adapter_stage):
         return "an encoder takes the backbone's place, and sees each image once"

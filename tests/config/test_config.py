@@ -110,7 +110,7 @@ def test_no_config_lets_weight_decay_outweigh_a_shrinking_cross_entropy(file, me
     [
         ({"model.encoder": "vit", "train.epochs": 999}, "train.epochs would have no effect"),
         ({"model.encoder": "vit", "train.mixup": 1}, "train.mixup would have no effect"),
-        ({"model.encoder": "vit", "data.image_size": 448}, "reads images at its own size"),
+        ({"model.encoder": "vit", "data.image_size": 112}, "reads images at its own size"),
         ({"model.encoder": "vit", "model.backbone": "vgg16"}, "takes the backbone's place"),
         ({"wa.rate": 1}, "aspil does not read wa.rate"),
         ({"method": "lwf", "memory.size": 9}, "lwf does not read memory.size"),

@@ -1,11 +1,9 @@
 import json
-import re
 
 import jax
 import numpy as np
 import pytest
 from lessons import MONDAY, TUESDAY, as_arrays, assert_onnx_agrees, unseen
-from tiny import ROOT, output_of, python
 
 import aspil_jax
 from aspil_jax.inference import exports
@@ -32,20 +30,6 @@ def test_the_free_channels_are_gone_from_the_file(taught, cli, tmp_path):
     assert len(narrow["head"]["kernel"]) == snapshot.regions["last"].sum() < 64
     whole = exports.as_jax(snapshot, exports.classifying(snapshot, Predictor(snapshot), None))
     assert file.stat().st_size < 0.9 * len(whole)
-
-
-def test_the_manuals_example_runs_an_export_without_jax(taught, tmp_path):
-    aspil_jax.load(taught("aspil")).export(tmp_path / "model.onnx")
-    manual = (ROOT / "docs" / "own-data.md").read_text(encoding="utf-8")
-    (example,) = [c for c in re.findall(r"```python\n(.*?)```", manual, re.S) if "onnxrun" in c]
-    setting = f"""
-import os, sys
-from PIL import Image
-sys.modules.update(aspil_jax=None, jax=None)
-os.chdir({str(tmp_path)!r})
-Image.frombytes("RGB", (8, 8), {as_arrays(MONDAY)[0][0].tobytes()!r}).save("photo.png")
-"""
-    assert output_of(python("-c", setting + example)) == "=1+1\n"
 
 
 @pytest.mark.parametrize("method", ["aspil", "icarl"])

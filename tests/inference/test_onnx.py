@@ -10,15 +10,15 @@ import pytest
 from tiny import random_images
 
 from aspil_jax import InputError
-from aspil_jax.inference.onnx.translation import translated
+from aspil_jax.data.pixels import Reading, decode
+from aspil_jax.inference.onnx.model import onnx_model
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, Network
 from aspil_jax.models.variables import channel_layout
 
 
 def assert_translates(function, side):
-    batch = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), side, side, 3), np.uint8)
-    model = translated(lambda x: {"y": function(x)}, batch, ["y"], {})
+    model = onnx_model(lambda x: {"logits": function(x)}, Reading((side, side, 3)), ["a"])
     onnx.checker.check_model(model, full_check=True)
     session, images = (
         onnxruntime.InferenceSession(model.SerializeToString()),
@@ -27,7 +27,7 @@ def assert_translates(function, side):
     expected = np.asarray(jax.jit(function)(images))
     assert expected.std(0).min() > 1e-4  # the images matter
     for count in (1, 3):
-        (y,) = session.run(None, {"images": images[:count]})
+        (y,) = session.run(["logits"], {"images": images[:count]})
         np.testing.assert_allclose(y, expected[:count], atol=1e-3, rtol=1e-4)
 
 
@@ -73,3 +73,44 @@ def test_stock_flax_layers():
 def test_a_primitive_with_no_translation_is_named():
     with pytest.raises(InputError, match=r"JAX's cumsum .*model\.jax"):
         assert_translates(lambda images: images.cumsum(1), 8)
+
+
+def session_of(function, reading, int8=False):
+    model = onnx_model(lambda x: {"logits": function(x)}, reading, ["a"], int8=int8)
+    onnx.checker.check_model(model, full_check=True)
+    return onnxruntime.InferenceSession(content := model.SerializeToString()), len(content)
+
+
+@pytest.mark.parametrize("fit", ["crop", "pad", "stretch"])
+@pytest.mark.parametrize("shape", [(16, 16, 3), (12, 21, 3)])
+def test_photos_of_any_size_get_the_pixels_that_the_model_was_taught_with(fit, shape):
+    random, reading = np.random.default_rng(0), Reading(shape, fit)
+    session, _ = session_of(lambda images: images, reading)
+    image = random.integers(256, size=(1, *shape), dtype=np.uint8)
+    for size in [shape[:2], (1, 1), (5, 9), (16, 31), (2, 90), (64, 10), (301, 200), (48, 48)]:
+        # Pillow's versions resize the axes in either order, which matters if one clips.
+        photos = random.integers(50, 206, size=(2, *size, 3), dtype=np.uint8)
+        (found,) = session.run(["logits"], {"images": image, "photos": photos})
+        expected = [*image, *(decode(photo, reading).pixels for photo in photos)]
+        errors = np.int32(found) - expected
+        assert (abs(errors).max() <= 2, abs(errors.mean()) < 0.1) == (True, True), size
+
+
+def test_int8_weights_take_a_quarter_of_the_room_and_keep_inputs_of_every_scale():
+    random = np.random.default_rng(0)
+    scales = np.float32(10 ** random.uniform(-2, 2, 192))  # as a ViT's outlying channels have
+    kernel = np.float32(random.normal(size=(3, 3, 3, 4096)) / 500)
+    matrix = np.float32(random.normal(size=(192, 2000))) / scales[:, None]
+    matrix[:, 0] = 0
+
+    def function(images):
+        x, numbers = images.astype("float32"), ("NHWC", "HWIO", "NHWC")
+        maps = jax.lax.conv_general_dilated(x, kernel, (8, 8), "VALID", dimension_numbers=numbers)
+        return jnp.concatenate(
+            [maps[:, 0, 0], (x.reshape(x.shape[0], 192) / 2000 * scales) @ matrix], 1
+        )
+
+    (exact, whole), (rounded, small) = (session_of(function, Reading((8, 8, 3)), q) for q in (0, 1))
+    a, b = (one.run(["logits"], {"images": random_images(4)})[0] for one in (exact, rounded))
+    assert small < 0.28 * whole
+    assert 1e-4 < np.linalg.norm(a - b) / np.linalg.norm(a) < 0.01

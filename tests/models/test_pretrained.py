@@ -100,7 +100,7 @@ def test_learn_starts_from_the_hubs_file(reference, tmp_path, monkeypatch):
         stems.append(state.main.variables["params"]["backbone"]["stem"]["norm"]["gamma"])
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *a: asked.append(a) or file)
+    monkeypatch.setattr("aspil_jax.models.hub.model_file", lambda *a: asked.append(a[:2]) or file)
     monkeypatch.setattr(loop.StageRun, "run", note_the_start)
     with pytest.raises(KeyboardInterrupt):
         aspil_jax.learn(

@@ -6,25 +6,38 @@ from typing import Any
 import numpy as np
 import onnx
 
-INPUT = "images"
+from aspil_jax.inference.onnx.int8 import quantised
+
+_FEWEST_QUANTISED = 16_384  # a smaller layer saves little room, and is often a sensitive first one
 
 Value = str | np.ndarray  # the name of a computed tensor, or a constant
 
 
 class Graph:
-    def __init__(self, batch: Any) -> None:
-        """`batch` is the symbolic dimension with which the function was traced."""
+    def __init__(self, int8: bool = False) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
-        self._batch = batch
+        self._int8 = int8
+        self._symbols: dict[Any, str] = {}
 
     def add(self, operator: str, *inputs: Value, name: str = "", **attributes: Any) -> str:
         """Adds a node, and returns the name of its output."""
+        names = list(map(self._named, inputs))
         name = name or f"{operator.lower()}{len(self.nodes)}"
-        self.nodes.append(
-            onnx.helper.make_node(operator, list(map(self._named, inputs)), [name], **attributes)
-        )
+        self.nodes.append(onnx.helper.make_node(operator, names, [name], **attributes))
         return name
+
+    def weights(self, value: Value) -> Value:
+        """Returns an operand of a product, which an int8 graph stores in 8 bits if it is large."""
+        is_large = isinstance(value, np.ndarray) and value.size >= _FEWEST_QUANTISED
+        if not (self._int8 and is_large and np.asarray(value).dtype == np.float32):
+            return value
+        # onnxruntime works these nodes out once, as it loads. It would not a DequantizeLinear.
+        values, scales = quantised(np.asarray(value))
+        value = self.cast(values, np.float32)
+        for scale in scales:
+            value = self.add("Mul", value, scale)
+        return value
 
     def cast(self, x: Value, dtype: Any) -> str:
         return self.add("Cast", x, to=onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
@@ -42,16 +55,35 @@ class Graph:
         if isinstance(x, np.ndarray):
             return x.reshape(shape)
         sizes = [size if isinstance(size, int) else -1 for size in shape]
-        return self.add("Reshape", x, integers(sizes) if sizes.count(-1) < 2 else self.sizes(shape))
+        if sizes.count(-1) < 2:
+            return self.add("Reshape", x, integers(sizes))
+        return self.add("Reshape", x, self.sizes(shape), allowzero=1)
+
+    def read_sizes(self, x: str, shape: Sequence[Any]) -> None:
+        """Takes all symbolic sizes from the tensor `x`, which has `shape`, from here on."""
+        self._symbols = {
+            size: self.add("Shape", x, start=axis, end=axis + 1)
+            for axis, size in enumerate(shape)
+            if not isinstance(size, int)
+        }
 
     def sizes(self, shape: Sequence[Any]) -> Value:
-        """Returns `shape` as a tensor. Each size is a number, or a multiple of the batch's."""
-        fixed = [size if isinstance(size, int) else 0 for size in shape]
-        factors = [0 if isinstance(size, int) else int(size // self._batch) for size in shape]
-        if not any(factors):
-            return integers(fixed)
-        varying = self.add("Mul", self.add("Shape", INPUT, end=1), integers(factors))
-        return self.add("Add", varying, integers(fixed))
+        """Returns `shape` as a tensor. Each size is a product of a number and of symbolic sizes."""
+        if all(isinstance(size, int) for size in shape):
+            return integers(shape)
+        return self.add("Concat", *map(self._size, shape), axis=0)
+
+    def size(self, size: Any) -> Value:
+        """Returns one size as a scalar."""
+        return self.reshaped(self._size(size), ())
+
+    def _size(self, size: Any) -> Value:
+        if isinstance(size, int):
+            return integers([size])
+        for symbol, name in self._symbols.items():
+            if size % symbol == 0:
+                return self.add("Mul", name, self._size(size // symbol))
+        raise NotImplementedError
 
     def _named(self, value: Value) -> str:
         if isinstance(value, str):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax.lax import RoundingMethod
 
 from aspil_jax.inference.onnx.graph import Graph, Value, integers
 
@@ -127,6 +128,17 @@ def _stack(call: Call) -> Value:
     return call.graph.add("Concat", *parts, axis=axis)
 
 
+def _iota(call: Call) -> Value:
+    _require(len(call.shape) == 1)
+    graph, (start, step) = call.graph, map(np.asarray, integers([0, 1]))
+    return graph.cast(graph.add("Range", start, graph.size(call.shape[0]), step), call.dtype)
+
+
+def _round(call: Call) -> Value:
+    _require(call.params["rounding_method"] == RoundingMethod.TO_NEAREST_EVEN)
+    return call.add("Round")
+
+
 def _select(call: Call) -> Value:
     _require(len(call.inputs) == 3)
     condition, if_false, if_true = call.inputs
@@ -146,7 +158,7 @@ def _product(call: Call) -> Value:
         matrices.append(
             x.astype(call.dtype) if isinstance(x, np.ndarray) else graph.cast(x, call.dtype)
         )
-    return graph.reshaped(graph.add("MatMul", *matrices), call.shape)
+    return graph.reshaped(graph.add("MatMul", *map(graph.weights, matrices)), call.shape)
 
 
 def _convolution(call: Call) -> Value:
@@ -158,7 +170,7 @@ def _convolution(call: Call) -> Value:
     y = graph.add(
         "Conv",
         x,
-        kernel,
+        graph.weights(kernel),
         strides=params["window_strides"],
         pads=before + after,
         dilations=params["rhs_dilation"],
@@ -198,12 +210,14 @@ OPERATORS: dict[str, Operator] = {
     "concatenate": lambda call: call.add("Concat", axis=call.params["dimension"]),
     "conv_general_dilated": _convolution,
     "convert_element_type": lambda call: call.graph.cast(call.inputs[0], call.dtype),
+    "dim_as_value": lambda call: call.graph.cast(call.graph.size(call.params["dim"]), call.dtype),
     "dot_general": _product,
     "dynamic_slice": _dynamic_slice,
     "erfc": lambda call: call.graph.add("Sub", call.scalar(1), call.add("Erf")),
     "expm1": lambda call: call.graph.add("Sub", call.add("Exp"), call.scalar(1)),
     "gather": _gather,
     "integer_pow": lambda call: call.add("Pow", call.scalar(call.params["y"])),
+    "iota": _iota,
     "log1p": lambda call: call.graph.add("Log", call.add("Add", call.scalar(1))),
     "ne": lambda call: call.graph.add("Not", call.add("Equal")),
     "pad": _pad,
@@ -211,6 +225,7 @@ OPERATORS: dict[str, Operator] = {
     "reduce_window_sum": functools.partial(_pool, True),
     "reshape": _reshape,
     "rev": _reverse,
+    "round": _round,
     "rsqrt": lambda call: call.graph.add("Reciprocal", call.add("Sqrt")),
     "select_n": _select,
     "slice": _slice,

@@ -1,22 +1,16 @@
 """Walks a traced function, works out what is constant, and turns the rest into ONNX nodes."""
 
-import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError
 from jax.extend import core
 
 from aspil_jax.errors import InputError
-from aspil_jax.inference.onnx.graph import INPUT, Graph, Value
+from aspil_jax.inference.onnx.graph import Graph, Value
 from aspil_jax.inference.onnx.operators import OPERATORS, Call
-from aspil_jax.version import VERSION
 
-_PRODUCER = "aspil_jax"
-_OPSET, _IR_VERSION = 18, 8  # onnxruntime reads them from 1.14 on
 _CALLS = (
     "jit",
     "pjit",
@@ -29,39 +23,12 @@ _CALLS = (
 
 
 def translated(
-    function: Callable[[jax.Array], Mapping[str, Any]],
-    images: jax.ShapeDtypeStruct,
-    order: Sequence[str],
-    metadata: dict[str, str],
-) -> onnx.ModelProto:
-    """Returns `function` as a model, whose outputs come in `order`. The batch is symbolic."""
-    traced, shapes = jax.make_jaxpr(function, return_shape=True)(images)
-    graph = Graph(images.shape[0])
-    for name, value in zip(sorted(shapes), _outputs(graph, traced, [INPUT]), strict=True):
-        graph.add("Identity", value, name=name)
-    outputs = [_described(name, shapes[name]) for name in order if name in shapes]
-    model = onnx.helper.make_model(
-        onnx.helper.make_graph(
-            graph.nodes, "classifier", [_described(INPUT, images)], outputs, graph.constants
-        ),
-        opset_imports=[onnx.helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION,
-        producer_name=_PRODUCER,
-        producer_version=VERSION,
-    )
-    onnx.helper.set_model_props(model, metadata)
-    return model
-
-
-def is_ours(content: bytes) -> bool:
-    with contextlib.suppress(DecodeError):
-        return onnx.load_from_string(content).producer_name == _PRODUCER
-    return False
-
-
-def _described(name: str, array: jax.ShapeDtypeStruct) -> onnx.ValueInfoProto:
-    kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-    return onnx.helper.make_tensor_value_info(name, kind, ["batch", *array.shape[1:]])
+    graph: Graph, function: Callable[[jax.Array], Any], x: str, given: jax.ShapeDtypeStruct
+) -> tuple[Any, Any]:
+    """Adds `function` of the tensor `x` to the graph, and returns its outputs and their shapes."""
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(given)
+    graph.read_sizes(x, given.shape)
+    return jax.tree.unflatten(jax.tree.structure(shapes), _outputs(graph, traced, [x])), shapes
 
 
 def _outputs(graph: Graph, traced: Any, inputs: Sequence[Value]) -> list[Value]:
@@ -94,6 +61,7 @@ def _results(graph: Graph, equation: Any, inputs: list[Value]) -> list[Value]:
     if primitive.name in _CALLS:
         return _outputs(graph, params["jaxpr" if "jaxpr" in params else "call_jaxpr"], inputs)
     is_constant = all(isinstance(value, np.ndarray) for value in inputs)
+    is_constant &= primitive.name != "dim_as_value"
     if is_constant and not any(map(jax.export.is_symbolic_dim, output.shape)):
         results = primitive.bind(*inputs, **params)
         return list(map(np.asarray, results if primitive.multiple_results else [results]))

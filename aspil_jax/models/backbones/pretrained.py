@@ -1,7 +1,5 @@
 """Loads timm's pretrained ResNet-18 weights from safetensors, without torch."""
 
-import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +8,7 @@ import numpy as np
 from flax import traverse_util
 
 from aspil_jax.errors import InputError, one_line
+from aspil_jax.models import hub
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Architecture, Network
 from aspil_jax.models.slm import FIRST_MASK
@@ -17,7 +16,6 @@ from aspil_jax.models.variables import channel_layout
 
 Weights = dict[tuple[str, ...], np.ndarray]  # by path in the network's variables
 
-_FILE = "model.safetensors"
 _NETWORK = {"backbone": "resnet18", "width": 64, "stem": "imagenet"}
 _NORM = {
     "weight": ("params", "gamma"),
@@ -88,19 +86,18 @@ def _names() -> Iterator[tuple[str, tuple[str, ...]]]:
 
 
 def _tensors(source: str) -> dict[str, np.ndarray]:
-    import huggingface_hub  # only this option needs the two
-    import safetensors.numpy
+    import safetensors.numpy  # only this option needs it
 
-    file = Path(os.path.expanduser(source))
-    is_repository = re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) and file.suffix != ".safetensors"
+    file, way_out = Path(source).expanduser(), f"with no network the path of its {hub.WEIGHTS}."
+    is_repository = hub.is_repository(source) and file.suffix != ".safetensors"
     try:
-        if file.is_dir():
-            file /= _FILE
-        elif is_repository and not file.exists():
-            file = Path(huggingface_hub.hf_hub_download(source, _FILE))
+        if file.is_dir() or (is_repository and not file.exists()):
+            file = hub.model_file(source, hub.WEIGHTS, f"Give model.pretrained {way_out}")
         return safetensors.numpy.load_file(file)
-    except Exception as error:  # the two libraries raise many kinds, with no common base
+    except InputError:
+        raise
+    except Exception as error:  # safetensors has an error class of its own
         raise InputError(
             f"Cannot read model.pretrained, {source} ({one_line(error)}). Give a Hugging Face "
-            f"repository, or with no network the path of its {_FILE}."
+            f"repository, or {way_out}"
         ) from error

@@ -61,7 +61,7 @@ class Block(nn.Module):
     has_adapter: bool
 
     @nn.compact
-    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+    def __call__(self, x: jax.Array, train: bool, presence: jax.Array | None) -> jax.Array:
         width, dense = x.shape[-1], functools.partial(Dense, precision=self.precision)
 
         def by_head(tokens: jax.Array, name: str) -> jax.Array:
@@ -72,6 +72,8 @@ class Block(nn.Module):
         x = x[:, :1] if self.class_token_only else x
         queries = by_head(normal[:, : x.shape[1]], "query") * (width // self.heads) ** -0.5
         scores = _product("bhqd,bhkd->bhqk", queries, by_head(normal, "key"), self.precision)
+        if presence is not None:
+            scores += jnp.log(jnp.concatenate([jnp.ones(1), presence.ravel()]))
         weights, values = jax.nn.softmax(scores), by_head(normal, "value")
         attended = _product("bhqk,bhkd->bhqd", weights, values, self.precision)
         x += dense(width, name="output")(attended.swapaxes(1, 2).reshape(x.shape))
@@ -83,7 +85,11 @@ class Block(nn.Module):
 
 
 class ViT(nn.Module):
-    """Maps standardised [batch, side, side, 3] pixels to the [batch, width] class token."""
+    """Maps standardised [batch, side, side, 3] pixels to the [batch, width] class token.
+
+    Beside it comes the map of patches after the first quarter of the blocks. `presence` multiplies
+    the attention that each patch gets.
+    """
 
     patch: int
     width: int
@@ -94,7 +100,9 @@ class ViT(nn.Module):
     has_adapters: bool = False
 
     @nn.compact
-    def __call__(self, pixels: jax.Array, train: bool = False) -> jax.Array:
+    def __call__(
+        self, pixels: jax.Array, train: bool = False, presence: jax.Array | None = None
+    ) -> tuple[jax.Array, jax.Array]:
         batch, across = pixels.shape[0], pixels.shape[1] // self.patch
         grid = pixels.reshape(batch, across, self.patch, across, self.patch, 3)
         patches = grid.swapaxes(2, 3).reshape(batch, across**2, 3 * self.patch**2)
@@ -105,8 +113,11 @@ class ViT(nn.Module):
         x += self.param("positions", start, x.shape[1:])
         block = functools.partial(Block, self.heads, self.hidden, self.precision)
         for number in range(1, self.depth + 1):
-            x = block(number == self.depth, self.has_adapters, name=f"block{number}")(x, train)
-        return nn.LayerNorm(_EPSILON, name="norm")(x[:, 0])
+            if number == self.depth // 4 + 1:
+                early = x[:, 1:].reshape(batch, across, across, self.width)
+            layer = block(number == self.depth, self.has_adapters, name=f"block{number}")
+            x = layer(x, train, presence)
+        return nn.LayerNorm(_EPSILON, name="norm")(x[:, 0]), early
 
 
 class TrainableViT(Backbone):
@@ -137,4 +148,4 @@ class TrainableViT(Backbone):
             name="vit",
         )
         pixels = jax.image.resize(x.values, (batch, side, side, channels), "cubic")
-        return self.masked_levels([vit(pixels, mode.train)])
+        return self.masked_levels([vit(pixels, mode.train)[0]])

@@ -17,7 +17,8 @@ def as_backbone(
     encoder: Encoder, architecture: Architecture, has_adapters: bool = False
 ) -> tuple[Architecture, Weights]:
     """Returns `architecture` with the encoder as its backbone, and that backbone's weights."""
-    shape, params = encoder.shape, encoder.variables["params"]
+    shape, params = encoder.shape, dict(encoder.variables["params"])
+    params.pop("mobilenet", None)
     if not shape.blocks:
         raise InputError(
             "ranpac.adapter and model.backbone=vit need the weights of a ViT, such as dinov2-small."
@@ -27,7 +28,7 @@ def as_backbone(
     architecture = dataclasses.replace(
         architecture,
         backbone="vit",
-        width=shape.width,
+        width=params["class_token"].size,
         backbone_options=tuple(options.items()),
         fixed_statistics=False,
     )
