@@ -15,6 +15,6 @@ def get_config() -> ConfigDict:
     config.data.name = "folders"
     config.data.task_sizes = ()  # each `learn` adds a task
     # With a fixed penalty, the head does not depend on how the images were divided among calls.
-    config.ranpac.penalty, config.ranpac.balanced = 0.6, True
+    config.ranpac.penalty, config.ranpac.balanced = 0.2, True
     config.train.batch_size = 32
     return config

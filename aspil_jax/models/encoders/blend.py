@@ -52,7 +52,7 @@ def of_mobilenet(last_map: jax.Array, presence: jax.Array | None = None) -> jax.
 
 
 def _colours(images: jax.Array, presence: jax.Array | None) -> jax.Array:
-    """Returns the root of a histogram of red / green and blue / yellow, which shade leaves alone."""
+    """Returns the root of a histogram of red / green and blue / yellow, ratios that shade keeps."""
     batch, across = images.shape[0], images.shape[1] // _CELL
     whole = images[:, : across * _CELL, : across * _CELL] / 255
     cells = whole.reshape(batch, across, _CELL, across, _CELL, 3).mean((2, 4))
