@@ -3,7 +3,8 @@
     pip install -e '.[reference]'
     python -m benchmarks.encoder_parity dinov2-small
 
-The reference is transformers for DINOv2, and timm for the others. Times are CPU seconds.
+The reference is transformers for DINOv2, and timm for the others. Times are CPU seconds. Of
+MobileNet's features, the part that the network gives is compared, with timm's map pooled as ours is.
 """
 
 import argparse
@@ -11,24 +12,27 @@ import functools
 import time
 from collections.abc import Callable
 
+import jax
 import numpy as np
 import torch
 from sklearn.datasets import load_sample_images
 
+from aspil_jax.data.images import unit_rows
 from aspil_jax.data.pixels import fitted_arrays
 from aspil_jax.inference.encoding import Encoding
-from aspil_jax.models.encoders import ENCODERS
+from aspil_jax.models.encoders import HUB_MODELS, blend
 from aspil_jax.models.encoders.loading import load_encoder
 from aspil_jax.system import runtime
 
 _PRECISIONS = ("float32", "bfloat16")
+_MOBILENET = "mobilenetv4-small"
 
 Encode = Callable[[np.ndarray], np.ndarray]
 
 
 def reference(name: str, precision: str) -> Encode:
     """Returns PyTorch's function from uint8 images to features."""
-    (repository, standardises), dtype = ENCODERS[name], getattr(torch, precision)
+    (repository, standardises), dtype = HUB_MODELS[name], getattr(torch, precision)
     is_dinov2 = name.startswith("dinov2")
     if is_dinov2:
         import transformers
@@ -46,7 +50,11 @@ def reference(name: str, precision: str) -> Encode:
     @torch.inference_mode()
     def encode(images: np.ndarray) -> np.ndarray:
         pixels = (images / 255 - mean) / deviation if standardises else images / 255
-        output = model(torch.tensor(pixels, dtype=dtype).permute(0, 3, 1, 2))
+        given = torch.tensor(pixels, dtype=dtype).permute(0, 3, 1, 2)
+        if name == _MOBILENET:
+            last_map = model.forward_features(given).permute(0, 2, 3, 1).float().numpy()
+            return np.asarray(jax.jit(blend.of_mobilenet)(last_map))
+        output = model(given)
         return (output.pooler_output if is_dinov2 else output).float().numpy()
 
     return encode
@@ -65,7 +73,7 @@ def _features_and_seconds(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("encoder", choices=ENCODERS)
+    parser.add_argument("encoder", choices=HUB_MODELS)
     parser.add_argument("--repeats", type=int, default=3)
     flags = parser.parse_args()
     runtime.tune_process()
@@ -82,6 +90,8 @@ def main() -> None:
     exact, _ = rows["PyTorch, float32"]
     fastest = min(rows[f"PyTorch, {precision}"][1] for precision in _PRECISIONS)
     for name, (features, seconds) in rows.items():
+        if flags.encoder == _MOBILENET:
+            features = unit_rows(features[:, : exact.shape[1]])
         error = np.linalg.norm(features - exact) / np.linalg.norm(exact)
         print(
             f"{name:<18} relative error {error:.1e}, {1000 * seconds:.0f} ms an image, "

@@ -1,5 +1,6 @@
 """Finds a pretrained model's files, in a local folder or on the Hugging Face Hub."""
 
+import contextlib
 import re
 from pathlib import Path
 
@@ -39,7 +40,8 @@ def _from_hub(repository: str, name: str, ways_out: str) -> Path | None:
         return Path(cached) if isinstance(cached, str) else None
     try:
         # A download tries again for half a minute before it gives up, and this does not.
-        hub.get_hf_file_metadata(hub.hf_hub_url(repository, name), timeout=_SECONDS_TO_ANSWER)
+        with contextlib.suppress(errors.EntryNotFoundError):  # the download notes it in the cache
+            hub.get_hf_file_metadata(hub.hf_hub_url(repository, name), timeout=_SECONDS_TO_ANSWER)
         return Path(hub.hf_hub_download(repository, name))
     except errors.GatedRepoError as error:
         raise InputError(

@@ -7,7 +7,10 @@ from tiny_vit import DINOV2, TIMM, dinov2_tensors, reference_features, timm_tens
 
 import aspil_jax
 from aspil_jax.inference.encoding import Encoding
+from aspil_jax.learners.plan import encoding_of
+from aspil_jax.models.encoders.encoder import Encoder, EncoderShape
 from aspil_jax.models.encoders.loading import load_encoder
+from aspil_jax.storage.workdir import Workdir
 
 
 @pytest.fixture
@@ -58,6 +61,27 @@ def test_positions_for_large_images_are_resized_to_224_pixels(tmp_path):
     np.testing.assert_allclose(patches[::56], (np.arange(56) + 0.5) * 70 / 56 - 0.5, atol=0.15)
 
 
+def test_a_larger_image_size_is_honoured_or_refused_by_name(tmp_path):
+    folder = str(write_encoder(tmp_path))
+    assert [load_encoder(folder, size).shape.side for size in (32, 224, 228)] == [8, 8, 228]
+    assert len(load_encoder(folder, 228).variables["params"]["positions"]) == 1 + 57**2
+    for size, message in [(230, "multiple of 4, such as 228 or 232"), (900, "at most 896")]:
+        with pytest.raises(aspil_jax.InputError, match=f"data.image_size.*{message}"):
+            load_encoder(folder, size)
+
+
+def test_a_saved_model_keeps_its_encoders_size_whatever_its_config_holds(workdir):
+    config = aspil_jax.load_config("folder_encoder.py")
+    config.model.encoder, config.data.image_size = str(write_encoder(workdir.parent / "vit")), 448
+    assert encoding_of(config, Workdir(workdir).snapshot()).encoder.shape.side == 8
+    assert encoding_of(config, None).encoder.shape.side == 448
+
+
+def test_the_digests_that_workdirs_hold_stay_valid():
+    shape = EncoderShape(224, 384, 12, 14, 6, 1536)
+    assert Encoder(shape, {"params": np.ones(3, "f")}).digest == "49aaa5972a2b46669d31d6f59ed6d7c0"
+
+
 @pytest.mark.parametrize(
     ("config", "tensors", "message"),
     [
@@ -77,7 +101,7 @@ def test_another_kind_of_model_is_refused_by_its_cause(tmp_path, config, tensors
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("dino", "not one of dinov2-small"),
+        ("dino", "not one of dinov2-mobilenet, dinov2-small"),
         ("nobody/nothing", "huggingface.co/nobody/nothing into a"),
     ],
 )

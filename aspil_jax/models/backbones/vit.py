@@ -88,7 +88,7 @@ class ViT(nn.Module):
     """Maps standardised [batch, side, side, 3] pixels to the [batch, width] class token.
 
     Beside it comes the map of patches after the first quarter of the blocks. `presence` multiplies
-    the attention that each patch gets.
+    the attention that each patch gets from the class token in the last block.
     """
 
     patch: int
@@ -115,8 +115,9 @@ class ViT(nn.Module):
         for number in range(1, self.depth + 1):
             if number == self.depth // 4 + 1:
                 early = x[:, 1:].reshape(batch, across, across, self.width)
-            layer = block(number == self.depth, self.has_adapters, name=f"block{number}")
-            x = layer(x, train, presence)
+            is_last = number == self.depth
+            layer = block(is_last, self.has_adapters, name=f"block{number}")
+            x = layer(x, train, presence if is_last else None)
         return nn.LayerNorm(_EPSILON, name="norm")(x[:, 0]), early
 
 

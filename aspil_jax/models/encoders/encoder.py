@@ -57,7 +57,7 @@ class EncoderShape:
     def evidence(self, variables: Tree, image: jax.Array, direction: jax.Array) -> jax.Array:
         """Returns a map of what each place of one image adds to unit features · `direction`.
 
-        It is the gradient by a weight on each place, in a ViT's attention and in every pooling.
+        It is the gradient by a weight on each place, in a ViT's last attention and in each pooling.
         """
 
         def score(presence: jax.Array) -> jax.Array:
