@@ -18,6 +18,6 @@ def get_config() -> ConfigDict:
     config.data.task_sizes = ()  # each `learn` adds a task
     config.data.fit, config.data.flip = "stretch", False
     # With a fixed penalty, the head does not depend on how the images were divided among calls.
-    config.ranpac.penalty, config.ranpac.balanced = 0.6, True
+    config.ranpac.penalty, config.ranpac.balanced = 0.2, True
     config.train.batch_size = 32
     return config
