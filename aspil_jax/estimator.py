@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,6 +21,7 @@ from aspil_jax.errors import InputError
 from aspil_jax.inference.model import Model
 from aspil_jax.learners.course import encoding_of
 from aspil_jax.learners.tasks import learn_remaining
+from aspil_jax.models.encoders import DEFAULT_ENCODER
 from aspil_jax.photos.lesson import Request, lesson_of
 from aspil_jax.photos.settings import NO_ENCODER, config_of, with_encoder
 from aspil_jax.storage import migrations
@@ -38,7 +40,7 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        encoder: str | os.PathLike[str] | None = "dinov2-small",
+        encoder: str | os.PathLike[str] | None = DEFAULT_ENCODER,
         config: ConfigDict | str | os.PathLike[str] | None = None,
         overrides: Mapping[str, object] | None = None,
     ) -> None:
@@ -74,6 +76,11 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
         probabilities = np.zeros((len(taught), len(self.classes_)))
         probabilities[:, [column_of[name] for name in model.class_names]] = taught
         return probabilities / probabilities.sum(1, keepdims=True)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.string = False, True  # images, or their paths
+        return tags
 
     def __getstate__(self) -> dict[str, Any]:
         # The model holds compiled functions, and the basis only saves time.

@@ -23,8 +23,7 @@ CONFIG = tiny_config(
     data__kept_validation=6,
     data__train_per_class=0,
     train__epochs=36,  # with fewer, the seed or rounding alone moves the accuracy by many points
-    aspil__head="cosine",  # as in folder.py; the L2 head needs more steps than these tasks have
-    aspil__rate=0.03,
+    aspil__head="cosine",  # as in folder.py
     aspil__margin_weight=0.1,
 )
 

@@ -7,6 +7,7 @@ from lessons import MONDAY, ON_FEATURES, TUESDAY, as_arrays, unseen
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
+from sklearn.utils import estimator_checks, get_tags
 from tiny_vit import write_encoder
 
 import aspil_jax
@@ -56,6 +57,42 @@ def test_fitting_writes_no_file(estimator, tmp_path, monkeypatch):
     moved = estimator.partial_fit(*as_arrays({"zero": MONDAY["=1+1"]}))
     assert moved.predict(as_arrays(MONDAY)[0][:1]).tolist() == ["zero"]
     assert not list(empty.iterdir())
+
+
+class OnRows(aspil_jax.IncrementalClassifier):
+    """Paints each row of numbers as an image, since scikit-learn's checks give only tables."""
+
+    def fit(self, X, y):  # noqa: N803
+        return super().fit(self._painted(X), y)
+
+    def partial_fit(self, X, y, classes=None):  # noqa: N803
+        return super().partial_fit(self._painted(X), y, classes)
+
+    def predict_proba(self, X):  # noqa: N803
+        return super().predict_proba(self._painted(X))
+
+    def _painted(self, rows):
+        return [np.resize(np.asarray(row, float).view(np.uint8), (8, 8, 3)) for row in rows]
+
+
+@pytest.mark.usefixtures("two_calls")
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_valid_tag_types",
+        "check_no_attributes_set_in_init",
+        "check_fit_score_takes_y",
+        "check_estimators_overwrite_params",
+        "check_dont_overwrite_parameters",
+        "check_estimators_fit_returns_self",
+        "check_readonly_memmap_input",
+        "check_estimators_unfitted",
+        "check_positive_only_tag_during_fit",
+    ],
+)
+def test_it_passes_scikit_learns_checks_on_images(estimator, check):
+    assert not get_tags(estimator).input_tags.two_d_array
+    getattr(estimator_checks, check)("OnRows", OnRows(**estimator.get_params()))
 
 
 def test_a_wrong_type_is_an_input_error(workdir):

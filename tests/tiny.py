@@ -27,18 +27,14 @@ OVERRIDES = {
     "model.width": "8",
     "train.epochs": "12",
 }
-SGD_CONFIG = ROOT / "tests/quickstart_sgd.py"
-FLAGS = [f"--config={SGD_CONFIG}", *(f"--config.{name}={v}" for name, v in OVERRIDES.items())]
+QUICKSTART, SGD_CONFIG = ROOT / "configs/quickstart.py", ROOT / "tests/quickstart_sgd.py"
+FLAGS = [f"--config={QUICKSTART}", *(f"--config.{name}={v}" for name, v in OVERRIDES.items())]
 PLUGIN = f"--plugin={__file__}"  # gives another process the backbone below
 EVERY_OPTION = {
     "model__backbone": "two_layers",
     "data__augment": "none",
-    "train__optimiser": "muon",
-    "train__schedule": "cosine",
     "train__warmup_share": 0.1,
     "train__mixup": 0.4,
-    "train__label_smoothing": 0.1,
-    "train__averaged_share": 0.25,
 }
 MUON_RUN = EVERY_OPTION | {"data__task_sizes": (2, 3)}
 MUON_FLAGS = [
@@ -66,10 +62,10 @@ class TwoLayers(extend.Backbone):
 extend.add_backbone("two_layers", TwoLayers)
 
 
-def tiny_config(**overrides):
+def tiny_config(file=QUICKSTART, /, **overrides):
     """Write a dot in a field's name as two underscores."""
     named = {name.replace("__", "."): str(value) for name, value in overrides.items()}
-    return resolve(with_overrides(aspil_jax.load_config(SGD_CONFIG), OVERRIDES | named))
+    return resolve(with_overrides(aspil_jax.load_config(file), OVERRIDES | named))
 
 
 def second_task_stage(snapshot, name, **overrides):

@@ -19,18 +19,20 @@ from aspil_jax.system.terminal import note, plural
 def run(flags: Namespace) -> None:
     data = with_overrides(default_config(), flags.overrides).data
     if page := flags.mistakes and Path(flags.mistakes).expanduser():
-        mistakes.require_writable(page)
+        mistakes.MISTAKES.require_writable(page)
     runtime.tune_process()
     workdir = Workdir(flags.workdir)
     snapshot = workdir.snapshot(flags.task)
     if flags.data:
         how = data.layout, data.path_column, data.label_column
-        answers = answers_on(Predictor(snapshot), flags.data, None, flags.skip_unreadable, *how)
+        answers = answers_on(
+            predictor := Predictor(snapshot), flags.data, None, flags.skip_unreadable, *how
+        )
         scored = answers.record(snapshot)
     else:
         scored = evaluation_on_own_images(workdir, snapshot, flags.data_location | flags.overrides)
     print(json.dumps(scored, indent=2) if flags.format == "json" else evaluation_table(scored))
     if page:
         answers, left_out = without_themselves(answers, snapshot)
-        count = mistakes.write_mistakes(page, answers, snapshot, left_out)
+        count = mistakes.write_mistakes(page, answers, predictor, left_out)
         note(f"Wrote {page}, with {plural(count, 'mistake')}.")

@@ -95,6 +95,7 @@ def _predict(parser: Parser, argv: Sequence[str]) -> Namespace:
     parser.add_task()
     parser.add_argument("--top_k", metavar="K", type=int, default=1, help="classes for each image")
     parser.add_format("csv")
+    parser.add_argument("--explain", metavar="FILE.html", help="also writes a page that shows why")
     parser.add_reject(
         'answers "unknown" for untaught classes, and as --reject=SHARE for that share of the rest'
     )

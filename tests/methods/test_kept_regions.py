@@ -26,7 +26,7 @@ pytestmark = pytest.mark.xdist_group("kept_regions")
 OLD_AFTER_EDITS = [("$x_$", 2), ("café au lait", 3), ("both", 1), ("both", 4)]
 LIMIT = 3
 NINE_TASKS = {"kept_regions__limit": LIMIT, "data__task_sizes": (2, *[1] * 8), "train__epochs": 48}
-NINE_TASKS |= {"data__augment": "none", "train__optimiser": "muon", "train__schedule": "cosine"}
+NINE_TASKS |= {"data__augment": "none"}
 NINE_TASKS |= {"kept_regions__rate": 0.1}
 
 

@@ -169,7 +169,7 @@ def test_seeds_are_named_for_the_whole_words_that_their_folders_share(variant, f
         ({"data.augment": "none"}, {}, "differ in augmentation"),
         ({"model.width": 16}, {}, "differ in backbone"),
         ({"train.epochs": 5}, {}, "differ in training budget"),
-        ({"train.optimiser": "muon"}, {}, "differ in training recipe"),
+        ({"train.optimiser": "sgd"}, {}, "differ in training recipe"),
         ({"data.task_sizes": [2, 3, 2, 2]}, {}, "b has finished only 3 of its 4 tasks"),
     ],
 )

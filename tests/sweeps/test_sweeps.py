@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy.stats
 from lessons import files_of
-from tiny import ROOT, SGD_CONFIG
+from tiny import QUICKSTART, ROOT
 
 from aspil_jax.cli import sweep as sweep_command
 from aspil_jax.config.fields import FIELDS
@@ -167,7 +167,7 @@ def test_any_config_is_swept_in_pairs_and_a_changed_plugin_is_refused(cli, tmp_p
     monkeypatch.setattr(sweep_command, "write_report", mock.Mock())
     (tmp_path / "weights.py").write_text("def weight(): return 0.01")
     (plugin := tmp_path / "mine.py").write_text(PLUGIN)
-    command = ["sweep", f"--config={SGD_CONFIG}", "--methods=mine,replay", "--against=replay"]
+    command = ["sweep", f"--config={QUICKSTART}", "--methods=mine,replay", "--against=replay"]
     command += ["--orders=1,2", f"--plugin={plugin}", f"--workdir={tmp_path}"]
     command += [f"--config.{field}={value}" for field, value in TINY.items()]
     status, table, errors = cli(*command)
