@@ -64,6 +64,11 @@ def origin_of(source: Source, pixels: np.ndarray, digest: int, splits: Splits) -
     return Origin(digest, 0, sketch_of(pixels), os.path.abspath(source), group)
 
 
+def holds(path: str, digest: int, reading: Reading) -> bool:
+    """Returns whether the file at `path` is still there, with the image that has `digest`."""
+    return any(digest in batch.digests for batch in Decoder(reading).batches([(Path(path), None)]))
+
+
 def require_training_images(held_out: set[str], trained: Collection[str], scored_on: str) -> None:
     if strangers := sorted(held_out.difference(trained)):
         raise InputError(

@@ -29,9 +29,9 @@ class Use(enum.IntEnum):
     TRAINED = 1
     HELD_OUT = 2  # by the program's choice
     VALIDATION = 3  # the user set it apart
-    IGNORED = 4  # a copy, under another class, of an image that has its own entry
-    REMOVED = 5  # by `forget FILE`
-    FORGOTTEN = 6  # with its class
+    REMOVED = 4  # by `forget FILE`
+    FORGOTTEN = 5  # with its class
+    IGNORED = 6  # a file, under this class, of an image whose own entry has another
 
     @property
     def is_live(self) -> bool:
@@ -93,8 +93,8 @@ class KnownImages(NamedTuple):
 
     def with_copies_found(self, before: "KnownImages") -> "KnownImages":
         """Finds the near copies in each class whose images were not a class `before`."""
-        unchanged = set(before._sketched_digests().values())
-        classes = {c for c, digests in self._sketched_digests().items() if digests not in unchanged}
+        unchanged = set(before._sketched().values())
+        classes = {label for label, images in self._sketched().items() if images not in unchanged}
         digests = np.array([origin.digest for origin in self.origins], np.uint64)
         places = np.array([n for n, origin in enumerate(self.origins) if origin.sketch], int)
         places = places[np.argsort(digests[places], stable=True)]
@@ -106,9 +106,11 @@ class KnownImages(NamedTuple):
         originals[places[is_new]] = found[is_new]
         return self._replace(originals=originals)
 
-    def _sketched_digests(self) -> dict[int, frozenset[int]]:
+    def _sketched(self) -> dict[int, frozenset[tuple[int, bytes, int]]]:
+        """Returns each class's sketches with their originals, which a new entry has yet to get."""
         by_label = collections.defaultdict(list)
-        for origin, label in zip(self.origins, self.labels.tolist(), strict=True):
+        columns = self.origins, self.labels.tolist(), self.originals.tolist()
+        for origin, label, original in zip(*columns, strict=True):
             if origin.sketch:
-                by_label[label].append(origin.digest)
-        return {label: frozenset(digests) for label, digests in by_label.items()}
+                by_label[label].append((origin.digest, origin.sketch, original))
+        return {label: frozenset(images) for label, images in by_label.items()}

@@ -3,6 +3,7 @@
 It minimises Σ weight · ‖relu(x · projection) · kernel - onehot(label)‖² + penalty · ‖kernel‖².
 """
 
+import collections
 import dataclasses
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -98,10 +99,12 @@ def updated(fit: Fit, images: Distinct, class_weights: np.ndarray) -> Ridge | No
     `fit` must have the wanted projection and penalty.
     """
     before = _signatures(fit.keys, fit.labels, fit.class_weights)
-    column_of = {signature: column for column, signature in enumerate(before)}
+    columns_of = collections.defaultdict(list)  # two classes may hold the same images
+    for column, signature in enumerate(before):
+        columns_of[signature].append(column)
     now = _signatures(images.keys, images.labels, class_weights)
-    columns = np.array([column_of.pop(signature, -1) for signature in now])
-    gone, come = np.isin(fit.labels, list(column_of.values())), columns[images.labels] < 0
+    columns = np.array([(columns_of[signature] or [-1]).pop() for signature in now])
+    gone, come = ~np.isin(fit.labels, columns), columns[images.labels] < 0
     _, first, rows_of = np.unique(
         np.r_[fit.keys[gone], images.keys[come]], return_index=True, return_inverse=True
     )

@@ -56,14 +56,15 @@ def former_names(edits: Iterable[Edit]) -> dict[str, list[str | None]]:
     """
     former: dict[str, list[str | None]] = {}
     for edit in edits:
-        changes, by_learn = edit["classes"], edit["by_learn"]
+        # A class that left with its files may come back with them, under the name that it had.
+        changes, by_files = edit["classes"], edit["by_files"]
+        changes = {old: new for old, new in changes.items() if new or not by_files}
         former = {
-            # A class that left with its files may come back with them.
-            name: [changes.get(n, n) for n in now if not (by_learn and n and not changes.get(n, n))]
+            name: [changes.get(one, one) for one in now]
             for name, now in former.items()
             if name not in edit["reversed"]
         }
-        for name, new in {} if by_learn else changes.items():
+        for name, new in {} if by_files else changes.items():
             former[name] = [new, *former.get(name, ())]
     return former
 

@@ -57,7 +57,8 @@ def answers_on(
     names, former = snapshot.class_names, former_names(snapshot.results["edits"])
     splits = labelled(images, labels, {*names, *former}, layout, path_column, label_column)
     given = splits.held_out or splits.train
-    usable = {*names, *(name for name, now in former.items() if any(now))}
+    label_of = {name: label for label, name in enumerate(names)}
+    usable = {*names, *(name for name, now in former.items() if label_of.keys() & now)}
     if unknown := sorted({name for _, name in given} - usable):
         classes = plural(len(unknown), "class", "classes")
         note(f"Leaving out {classes} that the model has not learned:{bulleted(unknown)}")
@@ -80,7 +81,7 @@ def answers_on(
     scored = [
         (number, place, Entry(origin, name, Use.VALIDATION))
         for number, (place, origin, entry) in enumerate(read)
-        if (name := meant[given[place][1]]) and not (entry and entry.use == Use.REMOVED)
+        if (name := meant[given[place][1]]) in label_of and not (entry and entry.use == Use.REMOVED)
     ]
     if not scored:
         what = images if labels is None else "The data"
@@ -90,23 +91,47 @@ def answers_on(
         for _, place, entry in scored
     )
     copies.warn_of_misplaced_copies(placed, "At most one of its labels can be scored as right.")
-    taught = sum(bool(entry and entry.use <= Use.TRAINED) for *_, entry in read)
-    if taught and not snapshot.is_of_an_experiment:
-        note(f"The model was given {taught:,} of these images before, so the accuracy is too high.")
-    own = KnownImages().with_entries((entry for *_, entry in scored), names)
-    links = links_of(own := own.with_copies_found(KnownImages()))
+    shares, is_taught = _shares([entry for *_, entry in scored], snapshot)
+    is_taught |= [bool((e := read[n][2]) and e.use <= Use.TRAINED) for n, *_ in scored]
+    if is_taught.any() and not snapshot.is_of_an_experiment:
+        outcome = "They are not scored" if splits.held_out else "So the accuracy is too high"
+        shares = shares * ~is_taught if splits.held_out else shares
+        note(
+            f"The model was given {is_taught.sum():,} of these images before, or near copies or "
+            f"the same groups. {outcome}."
+        )
     predicted, probabilities, features = (
         np.concatenate(part)[[number for number, *_ in scored]] for part in zip(*parts, strict=True)
     )
     return Answers(
         [given[place][0] for _, place, _ in scored],
-        own.labels,
-        shares_of(own.labels, near_copies.connected(len(scored), links)),
+        np.array([label_of[str(entry.name)] for *_, entry in scored]),
+        shares,
         predicted,
         probabilities,
         features,
         splits.scored_on if splits.held_out else "given",
     )
+
+
+def _shares(scored: list[Entry], snapshot: TaskSnapshot) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each image's share of its group, and whether the model trained on that group."""
+    names = snapshot.class_names
+    entries = {
+        (e.origin.digest, e.name): e for e in snapshot.known.entries(names) if e.origin.sketch
+    }
+    for entry in scored:
+        own = entries.setdefault((entry.origin.digest, entry.name), entry)
+        origin = own.origin._replace(group=entry.origin.group or own.origin.group)
+        entries[entry.origin.digest, entry.name] = own._replace(origin=origin)
+    every = KnownImages().with_entries(entries.values(), names).with_copies_found(snapshot.known)
+    groups, place_of = (
+        near_copies.connected(len(entries), links_of(every)),
+        {k: n for n, k in enumerate(entries)},
+    )
+    places = [place_of[entry.origin.digest, entry.name] for entry in scored]
+    is_taught = np.isin(groups[places], groups[every.uses <= Use.TRAINED])
+    return shares_of(every.labels[places], groups[places]), is_taught
 
 
 def _encoded_before(snapshot: TaskSnapshot) -> dict[int, np.ndarray]:

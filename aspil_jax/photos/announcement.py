@@ -33,6 +33,11 @@ def tell_changes(filing: Filing, dropped: Collection[str]) -> None:
             f"{n} from {old} to {new or 'a forgotten class'}" for (old, new), n in moves.items()
         )
         note(f"Moved {plural(len(filing.moved), 'known image')} to another class:{bulleted(lines)}")
+    if filing.overruled:
+        note(
+            f"Left {plural(filing.overruled, 'image')} in the class to which an earlier call moved "
+            "them. To take them as they are filed here, add --ignore_edits."
+        )
     if filing.removed:
         note(f"Removed {plural(filing.removed, 'image')} that the data no longer holds.")
     if dropped:

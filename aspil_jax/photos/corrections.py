@@ -69,7 +69,7 @@ def without(
 
 def without_empty_classes(
     snapshot: TaskSnapshot,
-    new_names: Mapping[str, str | None],
+    new_names: Mapping[str | None, str | None],
     losing: Collection[str | None],
     refilled: Collection[str] = (),
 ) -> NewNames:

@@ -103,7 +103,7 @@ def _without_files(snapshot: TaskSnapshot, files: list[Path]) -> TaskSnapshot:
     kept = [entry.without_traces(Use.REMOVED) if entry in gone else entry for entry in entries]
     snapshot = without(snapshot, kept, leaving)
     new_names = without_empty_classes(snapshot, {}, {entry.name for entry in leaving})
-    return relabelled(snapshot, new_names, Edit(by_learn=True, removed_images=len(digests)))
+    return relabelled(snapshot, new_names, Edit(by_files=True, removed_images=len(digests)))
 
 
 def apply(workdir: str | os.PathLike[str], change: Change) -> TaskSnapshot:
@@ -124,7 +124,7 @@ def as_next_revision(edited: TaskSnapshot, previous: TaskSnapshot) -> TaskSnapsh
     )
     results = edited.results | {"revision": edited.revision + 1}
     edited = dataclasses.replace(edited, results=results, command="edit", held_out_set=held_out_set)
-    if not isinstance(edited, HeadSnapshot) or (edited.settings and edited.confusion is not None):
+    if not isinstance(edited, HeadSnapshot) or edited.confusion is not None:
         return edited  # a head with its confusion has only been renamed
     settings = settings_of(edited)
     scored_on = kind if (kind := edited.results["scored_on"]) != LEFT_OUT else "validation"
@@ -138,7 +138,7 @@ def as_next_revision(edited: TaskSnapshot, previous: TaskSnapshot) -> TaskSnapsh
         solved_head=head,
         basis=basis,
         logit_scale=scale,
-        confusion=answered.confusion,
+        confusion=None if edited.is_of_an_experiment else answered.confusion,
         results=results | {"scored_on": scored_on},
     )
 

@@ -3,20 +3,24 @@
 import collections
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
 from aspil_jax.data.copies import warn_of_misplaced_copies
-from aspil_jax.data.decoding import Decoder
-from aspil_jax.data.known_images import KnownImages, Origin, Use
+from aspil_jax.data.known_images import Entry, KnownImages, Use
 from aspil_jax.data.labelled import labelled
+from aspil_jax.data.photo_groups import grouping
 from aspil_jax.data.pixels import Reading
 from aspil_jax.errors import InputError
+from aspil_jax.heads.calibration import best_scale
 from aspil_jax.incremental.class_table import classes_meant, former_names
+from aspil_jax.incremental.metrics import Answered
+from aspil_jax.inference.answers import evaluation_record
 from aspil_jax.inference.encoding import Encoding
+from aspil_jax.inference.predictor import Predictor
 from aspil_jax.learners.adaptation import awaited_stage
 from aspil_jax.learners.course import Course
 from aspil_jax.learners.plan import Plan
@@ -31,6 +35,7 @@ from aspil_jax.photos.given import Given, Values, read, read_again
 from aspil_jax.photos.moves import Whereabouts
 from aspil_jax.photos.recognition import recognising
 from aspil_jax.photos.relabelling import with_one_row_a_class
+from aspil_jax.report.text import evaluation_table
 from aspil_jax.storage.snapshots import NetworkSnapshot, TaskSnapshot
 from aspil_jax.system.terminal import note
 
@@ -85,6 +90,8 @@ def lesson_of(
             config=config.to_dict(),
             results=model.results | kind,
         )
+        if isinstance(model, NetworkSnapshot) and filing.incoming:
+            model = _calibrated(model)
         return Lesson(as_next_revision(model, model), None)
     if isinstance(model, NetworkSnapshot):
         model = with_one_row_a_class(model)
@@ -109,31 +116,54 @@ def _compared(
             model = recognising(model, read_again(given, as_before.reading), as_before)
         model = recognising(model, given, values)
     entries = model.known.entries(names) if model else []
-    held: dict[int, list[str | None]] = collections.defaultdict(list)
-    for entry in entries:
-        held[entry.origin.digest] += [entry.name] * (entry.use != Use.IGNORED)
-    sightings = ((one.filed.name, held[one.filed.origin.digest]) for one in given)
-    meant = classes_meant(names, {} if request.ignore_edits else former, sightings)
-    rules = Rules(is_solved, request.sync, request.ignore_edits)
-    filing = filing_of(entries, given, meant, _whereabouts(request, given, reading), rules)
-    filing.reversed = sorted(meant.keys() & former.keys()) if request.ignore_edits else []
+    meant, reversed_names = _meanings(entries, given, names, former, request.ignore_edits)
+    is_folder = isinstance(request.images, str | os.PathLike) and request.labels is None
+    folder = Path(os.path.abspath(os.path.expanduser(request.images))) if is_folder else None
+    paths = {one.filed.origin.path for one in given}
+    whereabouts = Whereabouts(folder if folder and folder.is_dir() else None, paths, reading)
+    rules = Rules(is_solved, request.sync, request.ignore_edits, reversed_names)
+    filing = filing_of(entries, given, meant, whereabouts, rules)
     placed = ((one.filed.placed, meant[one.filed.name]) for one in given)
     warn_of_misplaced_copies(one._replace(class_name=name) for one, name in placed if name)
     return model, filing, splits.scored_on
 
 
-def _whereabouts(request: Request, given: Sequence[Given], reading: Reading) -> Whereabouts:
-    root, paths = None, {one.filed.origin.path for one in given}
-    if isinstance(request.images, str | os.PathLike):
-        root = Path(os.path.abspath(os.path.expanduser(request.images)))
+def _meanings(
+    entries: Sequence[Entry],
+    given: Sequence[Given],
+    names: Sequence[str],
+    former: Mapping[str, Sequence[str | None]],
+    ignore_edits: bool,
+) -> tuple[dict[str, str | None], list[str]]:
+    """Returns the class that each given name stands for, and the names whose edits are reversed."""
+    held = collections.defaultdict(list)
+    for entry in entries:
+        if entry.use != Use.IGNORED:
+            held[entry.origin.digest].append(entry)
+    sightings = [(one.filed.name, held[one.filed.origin.digest]) for one in given]
+    # Teaching a forgotten file again must not undo what has become of its class.
+    literal = {
+        name
+        for name, own in sightings
+        if ignore_edits and not any(entry.use == Use.REMOVED and entry.name for entry in own)
+    }
+    following = {name: now for name, now in former.items() if name not in literal}
+    classes = ((name, [entry.name for entry in own]) for name, own in sightings)
+    return classes_meant(names, following, classes), sorted(literal & former.keys())
 
-    def is_still_there(origin: Origin) -> bool:
-        if origin.path in paths or not os.path.isfile(origin.path):
-            return False
-        batches = Decoder(reading).batches([(Path(origin.path), None)])
-        return any(origin.digest in batch.digests for batch in batches)
 
-    return Whereabouts(root, request.sync, is_still_there)
+def _calibrated(model: NetworkSnapshot) -> NetworkSnapshot:
+    """Scores and calibrates a network on held-out images that have changed since it trained."""
+    assert model.held_out_set
+    (images, labels), counts, _ = model.held_out_set
+    logits, shares = Predictor(model).of_kept(images).logits, grouping(model.held_out_set).shares
+    if not (counted := shares > 0).any():
+        return model
+    answered = Answered(logits, labels, model.results["scored_on"], shares, counts)
+    scores = answered.scores(model.task_sizes)
+    note(evaluation_table(evaluation_record(model, scores, answered.scored_on)))
+    scale = model.logit_scale * best_scale(logits[counted], labels[counted], shares[counted])
+    return dataclasses.replace(model, logit_scale=scale, confusion=answered.confusion)
 
 
 def _require_usable_labels(course: Course) -> None:

@@ -26,7 +26,7 @@ _TWIN_ROWS = 0.05  # rows whose difference is under this share of their length c
 class Edit(NamedTuple):
     """What the results record of a change, beside its classes."""
 
-    by_learn: bool = False  # the files caused it, so their old names stand for nothing now
+    by_files: bool = False  # the files caused it, so their old names stand for nothing now
     moved_images: int = 0
     removed_images: int = 0
     reversed: Sequence[str] = ()  # names that no longer follow an earlier edit
@@ -42,7 +42,7 @@ def relabelled(snapshot: TaskSnapshot, new_names: NewNames, edit: Edit) -> TaskS
     assert snapshot.held_out_set
     held_out, counts, known = snapshot.held_out_set
     changed = {old: new for old, new in zip(before.names, new_names, strict=True) if old != new}
-    entries = _relabelled_entries(known.entries(before.names), changed, edit.by_learn)
+    entries = _relabelled_entries(known.entries(before.names), changed, edit.by_files)
     hashed = [(name, int(new_labels[label])) for name, label in known.hashed_names]
     known = known._replace(hashed_names=tuple(pair for pair in hashed if pair[1] >= 0))
     held_out_set = HeldOutSet(
@@ -57,7 +57,7 @@ def relabelled(snapshot: TaskSnapshot, new_names: NewNames, edit: Edit) -> TaskS
         "memory_counts": np.bincount(memory.labels, minlength=classes).tolist(),
         "edits": [*snapshot.results["edits"], recorded | {"reversed": list(edit.reversed)}],
     }
-    is_renaming = np.array_equal(new_labels, np.arange(classes)) and not edit.by_learn
+    is_renaming = np.array_equal(new_labels, np.arange(classes)) and not edit.by_files
     if isinstance(snapshot, NetworkSnapshot):
         snapshot = _with_relabelled_rows(snapshot, new_labels, is_renaming)
     return dataclasses.replace(
@@ -70,14 +70,14 @@ def relabelled(snapshot: TaskSnapshot, new_names: NewNames, edit: Edit) -> TaskS
 
 
 def _relabelled_entries(
-    entries: list[Entry], changed: Mapping[str, str | None], by_learn: bool
+    entries: list[Entry], changed: Mapping[str, str | None], by_files: bool
 ) -> list[Entry]:
     """Of a forgotten class's images, only the digests stay. One image has one entry in a class."""
     unique: dict[tuple[int, str | None], Entry] = {}
     for entry in entries:
         name = changed.get(entry.name, entry.name) if entry.name else None
         if entry.name and name is None:
-            if by_learn and entry.use != Use.REMOVED:
+            if by_files and entry.use != Use.REMOVED:
                 continue
             entry = entry.without_traces(Use.FORGOTTEN if entry.use.is_live else entry.use)
         if (key := (entry.origin.digest, name)) not in unique or entry.use < unique[key].use:

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from aspil_jax.data.decoding import Decoder
+from aspil_jax.data.filed_images import holds
 from aspil_jax.data.given_images import Source
 from aspil_jax.inference.explanation import Explainer
 from aspil_jax.inference.predictor import Predictor
@@ -67,9 +68,6 @@ def _sections(cards: Sequence[Card], predictor: Predictor) -> Iterator[str]:
     def thumbnail(source: Source) -> list[np.ndarray]:
         return [batch.pixels[0] for batch in thumbnails.batches([(source, None)])]
 
-    def is_still_there(path: str, digest: int) -> bool:
-        return any(digest in batch.digests for batch in Decoder(reading).batches([(Path(path), 0)]))
-
     numbers = itertools.count()
     with progress_bar("explaining", len(cards)) as bar:
         for batch in Decoder(reading).batches((card.source, card) for card in cards):
@@ -82,7 +80,7 @@ def _sections(cards: Sequence[Card], predictor: Predictor) -> Iterator[str]:
                     entry
                     for entry in itertools.islice(explainer.nearest(card.features), _FILES_TRIED)
                     if entry.origin.digest != digest
-                    and is_still_there(entry.origin.path, entry.origin.digest)
+                    and holds(entry.origin.path, entry.origin.digest, reading)
                 )
                 for origin, name, *_ in itertools.islice(nearest, _NEAREST):
                     caption = (

@@ -74,7 +74,7 @@ def summary(results: Mapping[str, Any], with_intervals: bool = False) -> str:
 
 
 def edit_in_words(edit: Mapping[str, Any]) -> str:
-    gone = "dropped" if edit["by_learn"] else "forgotten"
+    gone = "dropped" if edit["by_files"] else "forgotten"
     changes = [
         f"{old!r} was {gone}" if new is None else f"{old!r} became {new!r}"
         for old, new in edit["classes"].items()

@@ -154,7 +154,7 @@ def current_results(stored: Mapping[str, Any]) -> dict[str, Any]:
     }
     environment = {"seconds_include_compilation": True, "first_format": 2} | stored["environment"]
     edits = [
-        {"removed_images": 0, "reversed": [], "by_learn": bool(edit["moved_images"])} | edit
+        {"removed_images": 0, "reversed": [], "by_files": bool(edit["moved_images"])} | edit
         for edit in stored.get("edits", ())
     ]
     return {**missing, **stored, "environment": environment, "edits": edits}

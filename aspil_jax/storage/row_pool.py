@@ -1,6 +1,5 @@
 """Holds each image's pixels, features or origin once, for all the revisions that have it."""
 
-import contextlib
 import itertools
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from aspil_jax.errors import InputError, one_line
 from aspil_jax.system.atomic import replacing
 
 
@@ -49,16 +47,14 @@ class RowPool:
                 _write(file, kept)
 
     def _parts(self) -> Iterator[tuple[Path, dict[int, bytes]]]:
+        """Skips a damaged or missing file. A revision that needs it then fails its checksum."""
         for file in list(self.folder.glob("[0-9]*.npz")):
             try:
-                # `prune` may delete a file while a reader that does not need it is on its way.
-                with contextlib.suppress(FileNotFoundError), np.load(file) as arrays:
+                with np.load(file) as arrays:
                     part = dict(zip(arrays["numbers"].tolist(), from_arrays(arrays), strict=True))
-                    yield file, part
-            except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
-                raise InputError(
-                    f"Cannot read {file} ({one_line(error)}). Restore it from a copy."
-                ) from error
+            except (FileNotFoundError, zipfile.BadZipFile, EOFError, KeyError, ValueError):
+                continue
+            yield file, part
 
 
 def _write(file: Path, part: Mapping[int, bytes]) -> None:

@@ -72,7 +72,10 @@ def unpacked(
         pooled = pool.rows()
         rows = [pooled.get(number, b"") for number in row_numbers(arrays)]
         if zlib.crc32(b"".join(rows)) != record["rows_checksum"]:
-            raise InputError(f"{pool.folder} lacks some of its files. Restore it from a copy.")
+            raise InputError(
+                f"A file in {pool.folder} is damaged or missing. Restore it from a copy. "
+                "`aspil undo` sets the newest revision aside."
+            )
     start, kept = len(arrays.get("labels", ())), {}
     origins = list(map(_from_row, rows[:start]))
     for name in _KEPT:

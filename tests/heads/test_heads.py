@@ -68,6 +68,15 @@ def test_an_update_equals_a_whole_solution_and_does_none(settings, monkeypatch):
     np.testing.assert_allclose(update.left_out.scores, whole.left_out.scores, atol=1e-4)
 
 
+def test_two_classes_that_hold_the_same_image_get_the_exact_solution():
+    kept = drawn([1, 1, 40])
+    kept.images[1] = kept.images[0]
+    head, images = solved(HeadSettings(20, 0.6), Distinct.of(kept)).head, unit_rows(kept.images)
+    rows = np.maximum(images @ head.projection, 0)
+    exact = Ridge(0.6, fit_intercept=False).fit(rows, np.eye(3)[kept.labels])
+    np.testing.assert_allclose(head.kernel, exact.coef_.T, atol=1e-4)
+
+
 def test_noisier_classes_get_a_larger_penalty():
     def penalty(noise):
         return with_penalty(RANPAC, Distinct.of(drawn([60] * 4, noise=noise))).penalty

@@ -231,3 +231,75 @@ def test_a_format_2_model_takes_the_same_corrections(tmp_path):
     aspil_jax.learn(workdir, data, sync=True)
     assert counts_of(workdir) == {"$x_$": 48, "one": 51, "=1+1": 49}
     assert np.bincount(Workdir(workdir).snapshot().memory.labels).tolist() == [48, 51, 49]
+
+
+def test_a_label_given_in_a_list_outlasts_the_folder_and_can_be_taken_back(shop):
+    workdir, data = shop
+    for labels, expected in ((["b"], 5), (["a"], 6), (["b"], 5)):
+        aspil_jax.learn(workdir, [data / "a/0.png"], labels)
+        aspil_jax.learn(workdir, data)
+        assert counts_of(workdir)["a"] == expected
+    aspil_jax.learn(workdir, data, ignore_edits=True)
+    assert counts_of(workdir)["a"] == 6
+
+
+@pytest.mark.parametrize("then", ["left behind", "carried along", "synced", "merged"])
+def test_a_forgotten_file_does_not_return_when_its_class_changes(shop, tmp_path, then):
+    workdir, data = shop
+    if then in ("synced", "merged"):
+        aspil_jax.learn(workdir, write_folder(tmp_path / "fixes", {"b": (0, [0])}))
+    aspil_jax.forget(workdir, data / "a/0.png")
+    if then == "merged":
+        aspil_jax.merge(workdir, "a", "b")
+    elif then != "synced":
+        (data / "a").rename(data / "z")
+        (data / "z/1.png").rename(tmp_path / "deleted.png")
+    if then == "left behind":
+        (tmp_path / "deleted.png").rename(data / "z/1.png")
+        shutil.move(data / "z/0.png", add(data / "a", 0, 9))
+    for _ in range(2):
+        add(data / "e", 4, 9)
+        aspil_jax.learn(workdir, data, sync=then == "synced")
+        assert sum(counts_of(workdir).values()) == 30
+
+
+def test_teaching_a_forgotten_file_again_keeps_its_classs_merge(shop):
+    workdir, data = shop
+    aspil_jax.merge(workdir, ["a", "b"], "ab")
+    aspil_jax.forget(workdir, data / "a/0.png")
+    aspil_jax.learn(workdir, [data / "a/0.png"], ["a"], ignore_edits=True)
+    aspil_jax.learn(workdir, data)
+    assert counts_of(workdir) == {"ab": 12, "c": 6, "d": 6, "e": 6}
+
+
+def test_a_class_is_not_swallowed_by_one_that_has_all_its_photos_and_more(teach):
+    teach(*as_arrays({"sku1": (1, range(2)), "other": (2, range(3))}))
+    with pytest.raises(InputError, match="Every image of 'sku1'"):
+        teach(*as_arrays({"sku2": (1, range(3))}), ignore_edits=True)
+
+
+def test_a_later_image_under_two_known_classes_is_learned_under_neither(shop, tmp_path):
+    with pytest.warns(UserWarning, match="under two classes"):
+        aspil_jax.learn(shop[0], write_folder(tmp_path / "new", {"a": (0, [9]), "b": (0, [9])}))
+    assert set(counts_of(shop[0]).values()) == {6}
+
+
+def test_forgetting_a_classs_only_training_file_leaves_its_folder_usable(teach, tmp_path):
+    data = write_folder(tmp_path / "d/train", {"a": (0, [0]), "b": (1, range(3))}).parent
+    teach(write_folder(data / "val", {"a": (0, [5]), "b": (1, [5])}).parent)
+    aspil_jax.forget(tmp_path / "model", data / "train/a/0.png")
+    assert teach(data).class_names == ["b"]
+
+
+def test_validation_images_that_bring_no_training_still_score_a_network(copy_of, tmp_path, cli):
+    workdir, data = copy_of("replay", task=1), tmp_path / "d"
+    before = Workdir(workdir).snapshot()
+    trained = before.memory.of_classes(0, 1).images[0]
+    (data / "train/$x_$").mkdir(parents=True)
+    Image.fromarray(trained).save(data / "train/$x_$/0.png")
+    write_folder(
+        data / "val", {name: (9, range(5 * n, 5 * n + 5)) for name, (n, _) in MONDAY.items()}
+    )
+    assert "overall" in cli("learn", f"--workdir={workdir}", f"--data={data}")[2]
+    after = Workdir(workdir).snapshot()
+    assert (after.task, after.logit_scale < 0.8 * before.logit_scale) == (1, True)

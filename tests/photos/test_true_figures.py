@@ -1,6 +1,7 @@
 """Copies and shoots do not flatter a model's figures, and its probabilities are calibrated."""
 
 import io
+import itertools
 import json
 
 import numpy as np
@@ -61,8 +62,12 @@ def test_a_validation_image_that_copies_a_training_image_is_not_scored(teach, tm
             (tmp_path / "d" / folder / name).mkdir(parents=True, exist_ok=True)
             image.save(tmp_path / "d" / folder / name / f"{number}-{image.width}.png")
     teach(tmp_path / "d")
-    scored = json.loads(cli("eval", f"--workdir={tmp_path / 'model'}", "--format=json")[1])
-    assert (scored["scored_on"], scored["images"]) == ("validation", 4)
+    teach(tmp_path / "d/train", workdir="moved")
+    teach(tmp_path / "d/val", workdir="moved")
+    teach(tmp_path / "d", workdir="moved")  # these files have now gone to val/
+    for name, flags in itertools.product(("model", "moved"), ([], [f"--data={tmp_path / 'd'}"])):
+        output = cli("eval", f"--workdir={tmp_path / name}", "--format=json", *flags)[1]
+        assert [json.loads(output)[key] for key in ("scored_on", "images")] == ["validation", 4]
 
 
 def test_a_lists_groups_are_left_out_together(teach, tmp_path):

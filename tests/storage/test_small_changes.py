@@ -16,6 +16,12 @@ def test_a_rename_and_five_images_store_neither_the_head_nor_the_old_features(te
     assert sum(map(len, written.values())) < 0.06 * sum(map(len, first.values()))
 
 
+def test_undo_sets_aside_a_revision_whose_rows_are_damaged(workdir):
+    zeroed(max(workdir.glob("checkpoints/rows/*"), key=lambda file: int(file.stem)))
+    aspil_jax.undo(workdir)
+    assert aspil_jax.load(workdir).task == 1
+
+
 def zeroed(file):
     content = bytearray(file.read_bytes())
     content[len(content) // 2 : len(content) // 2 + 64] = bytes(64)
