@@ -1,6 +1,9 @@
 """Compiles each stage of cifar100.py, and an encoder, for H100s that need not be there.
 
 It needs the extra `cuda`, and prints a table of what each device would run.
+
+It needs no GPU, and about a CPU-minute a program. Nothing is autotuned or timed, and the memory
+leaves out cuDNN's workspace.
 """
 
 import argparse

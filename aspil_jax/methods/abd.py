@@ -1,4 +1,9 @@
-"""ABD, Always Be Dreaming (Smith et al., 2021): dreamt images stand in for the exemplars."""
+"""ABD, Always Be Dreaming (Smith et al., 2021): dreamt images stand in for the exemplars.
+
+Departures from the source: the generator follows the shared schedule, its dreams take their
+colours' mean and deviation from the batch of real images, and above 32 pixels it doubles its maps
+more often.
+"""
 
 import dataclasses
 

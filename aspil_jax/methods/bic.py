@@ -1,4 +1,10 @@
-"""BiC (Wu et al., 2019): two numbers, fitted on held-out images, correct the new logits."""
+"""BiC (Wu et al., 2019): two numbers, fitted on held-out images, correct the new logits.
+
+Departures from the source: we hold out a tenth of a class's exemplar count, fit the correction to
+convergence with a small penalty, and fold it into the head. The held-out exemplars were trained on
+in earlier tasks, whereas FACIL sets them aside for good, so old classes look easier to the
+correction.
+"""
 
 import math
 

@@ -1,4 +1,8 @@
-"""DER (Yan et al., 2021) and MEMO (Zhou et al., 2023): a further branch for each task."""
+"""DER (Yan et al., 2021) and MEMO (Zhou et al., 2023): a further branch for each task.
+
+As in PyCIL, there is no pruning, and weights are aligned where DER's authors retrain the head. One
+weight decay serves all tasks.
+"""
 
 import dataclasses
 

@@ -1,4 +1,9 @@
-"""DER++ (Buzzega et al., 2020): exemplars are replayed with their labels and stored logits."""
+"""DER++ (Buzzega et al., 2020): exemplars are replayed with their labels and stored logits.
+
+Departures from the source, which fills a reservoir from a stream: logits are stored after the task
+that brought an image, unaugmented and for the classes seen by then. Both replay losses read the
+same herded exemplars.
+"""
 
 import dataclasses
 

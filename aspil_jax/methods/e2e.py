@@ -1,4 +1,8 @@
-"""End-to-end incremental learning (Castro et al., 2018): distillation by task, then balance."""
+"""End-to-end incremental learning (Castro et al., 2018): distillation by task, then balance.
+
+Departures from the source: the balanced stage takes each new class's first images instead of herded
+ones, at a tenth of the rate, with no gradient noise or extra augmentation.
+"""
 
 import dataclasses
 

@@ -1,4 +1,8 @@
-"""EWC (Kirkpatrick et al., 2017): no memory; weights that mattered are held near their values."""
+"""EWC (Kirkpatrick et al., 2017): no memory; weights that mattered are held near their values.
+
+We use the backbone's true Fisher diagonal, averaged over images, summed over tasks and capped where
+SGD would diverge. A weight of 40 is about FACIL's 5,000.
+"""
 
 import dataclasses
 import functools

@@ -1,4 +1,8 @@
-"""FOSTER (Wang et al., 2022): a copy boosts the old network, and the pair is distilled into one."""
+"""FOSTER (Wang et al., 2022): a copy boosts the old network, and the pair is distilled into one.
+
+Departures from the source: the auxiliary head starts from the old one, compression keeps Muon's
+decay, and weight averaging skips the joint head.
+"""
 
 import dataclasses
 

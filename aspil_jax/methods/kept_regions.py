@@ -1,6 +1,9 @@
 """Kept regions: ASPIL's isolation, with integration put off until the network is full.
 
 A region is a branch of the network. docs/kept-regions.md describes the method.
+
+A mask on one dense network would cost the whole network's arithmetic at every step, and a branch
+costs only its own.
 """
 
 import dataclasses

@@ -1,4 +1,7 @@
-"""LUCIR (Hou et al., 2019): a cosine head, features that keep their direction, and a margin."""
+"""LUCIR (Hou et al., 2019): a cosine head, features that keep their direction, and a margin.
+
+Departures from the source: new class weights start at random, and the learned scale at 10.
+"""
 
 import dataclasses
 

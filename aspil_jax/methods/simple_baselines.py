@@ -1,4 +1,9 @@
-"""The baselines that need no term or hook of their own. docs/baselines.md gives the sources."""
+"""The baselines that need no term or hook of their own. docs/baselines.md gives the sources.
+
+Departures from the sources: `icarl` sums its losses over classes at a rate of 0.1, where the
+source's 2.0 on their mean over 100 classes equals 0.02 on the sum. Its class means use no flipped
+copies, and a class with no exemplar keeps its last mean. `lwf` does not warm up the new head.
+"""
 
 import dataclasses
 

@@ -1,4 +1,8 @@
-"""Split-and-Bridge (Kim and Choi, 2021): the last level learns in two parts, which then rejoin."""
+"""Split-and-Bridge (Kim and Choi, 2021): the last level learns in two parts, which then rejoin.
+
+Departures from the source: each stage has a third of the epochs, and the split follows the class
+counts (its rho is 1).
+"""
 
 import dataclasses
 import math

@@ -1,4 +1,7 @@
-"""Weight aligning (Zhao et al., 2020): the new classes' weights take the old ones' mean length."""
+"""Weight aligning (Zhao et al., 2020): the new classes' weights take the old ones' mean length.
+
+The head has no bias, and its weights are clipped at zero. PyCIL's has neither change.
+"""
 
 import dataclasses
 

@@ -1,4 +1,13 @@
-"""Every sweep: its runs, and the figures that the paper prints for them (Yao et al., 2023)."""
+"""Every sweep: its runs, and the figures that the paper prints for them (Yao et al., 2023).
+
+The paper gives no sizes for CIFAR-100 in 6 tasks, so we use Table 2's. In Table 4, a `joint` row
+learns the first task alone, and an `isolated` row goes on to the second task's isolation and refits
+the head on the old exemplars; both are scored on the first task's classes. Table 5's first row and
+Table 8's `no-slm-no-gbf` are one run, for which the paper prints 67.20 and 69.04. Our copy lacks
+the values of figures 16(c) and A1, so the ratios in `figure16c` are ours. The old and new class
+columns are means over the tasks after the first. A row that names a backbone keeps the protocol's
+width and stem.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple

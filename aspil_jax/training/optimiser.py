@@ -1,4 +1,7 @@
-"""Each stage's optimiser: SGD, Muon or AdamW, composed with the masks that the stage asks for."""
+"""Each stage's optimiser: SGD, Muon or AdamW, composed with the masks that the stage asks for.
+
+Each array is updated separately, which on a CPU is faster than one fused update.
+"""
 
 import functools
 

@@ -1,4 +1,8 @@
-"""AutoAugment's CIFAR policy (Cubuk et al., 2019). docs/recipes.md gives its source."""
+"""AutoAugment's CIFAR policy (Cubuk et al., 2019).
+
+The policy is that of `DeepVoltaire/AutoAugment` on GitHub, but we shear by the nearest pixel and
+rotate either way.
+"""
 
 from collections.abc import Callable
 
