@@ -35,6 +35,7 @@ EVERY_OPTION = {
     "data__augment": "none",
     "train__warmup_share": 0.1,
     "train__mixup": 0.4,
+    "aspil__head_epochs": 2,
 }
 MUON_RUN = EVERY_OPTION | {"data__task_sizes": (2, 3)}
 MUON_FLAGS = [
@@ -70,7 +71,7 @@ def tiny_config(file=QUICKSTART, /, **overrides):
 
 def second_task_stage(snapshot, name, **overrides):
     """A stage of ASPIL's second task, and its first state if it began from `snapshot`."""
-    plan = make_plan(tiny_config(**overrides))
+    plan = make_plan(tiny_config(**{"aspil__head_epochs": 2} | overrides))
     stage = next(stage for stage in plan.method.later_tasks if stage.name == name)
     capacity = max(map(plan.training_set_size, plan.tasks))
     images = DeviceImages(plan.training_set(2, snapshot.memory), capacity)

@@ -24,7 +24,9 @@ def content_key(array: np.ndarray) -> bytes:
 
 def keys_of(images: np.ndarray) -> np.ndarray:
     """Returns a uint64 hash of each image's values."""
-    return np.frombuffer(b"".join(content_key(image)[:8] for image in images), ">u8").astype("u8")
+    shape = repr(images.shape[1:]).encode()
+    hashes = b"".join(hashlib.sha256(shape + image.tobytes()).digest()[:8] for image in images)
+    return np.frombuffer(hashes, ">u8").astype(np.uint64)
 
 
 def unit_rows(features: np.ndarray) -> np.ndarray:

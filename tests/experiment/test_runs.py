@@ -45,7 +45,7 @@ def test_results_hold_what_the_interface_promises(trained):
     assert results["memory_counts"] == [8] + [7] * 6
     assert len(set(results["parameters"])) == 1
     assert [len(levels) for levels in results["closed_share"]] == [4, 4, 4]
-    assert list(results["seconds"][1]) == ["isolate", "integrate", "fine-tune", "evaluate"]
+    assert list(results["seconds"][1]) == ["isolate", "integrate", "evaluate"]
     assert results["environment"]["device_count"] == 1
     assert (workdir / "accuracy.png").read_bytes().startswith(b"\x89PNG")
     events = b"".join(path.read_bytes() for path in (workdir / "tensorboard").iterdir())

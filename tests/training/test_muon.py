@@ -37,7 +37,7 @@ def test_only_convolutions_step_otherwise_than_under_sgd():
         {name: generator.normal(size=shape).astype("float32") for name, shape in shapes.items()}
         for _ in range(2)
     )
-    setup = make_plan(tiny_config(train__weight_decay=0.01)).setup
+    setup = make_plan(tiny_config(train__weight_decay=0.01, train__warmup_share=0)).setup
     ours, plain = (
         each.update(gradients, each.init(params), params)[0]
         for each in (muon(setup, INPUTS, 0), sgd(setup, INPUTS, 0))

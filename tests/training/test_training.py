@@ -7,6 +7,7 @@ import numpy as np
 import optax
 import pytest
 from tiny import (
+    SGD_CONFIG,
     losses_at,
     outcome_of,
     output_of,
@@ -73,7 +74,7 @@ def test_the_fade_reaches_exactly_zero_in_a_stage_of_any_length(steps, expected)
 @pytest.mark.parametrize("decay_vectors", [True, False])
 def test_what_l1_and_weight_decay_reach(decay_vectors):
     own = {"aspil__decay_vectors": decay_vectors}
-    plan = make_plan(tiny_config(aspil__l1_weight=0.01, aspil__fade=False, **own))
+    plan = make_plan(tiny_config(SGD_CONFIG, aspil__l1_weight=0.01, aspil__fade=False, **own))
     network = Network(plan.method.architecture)
     params = jax.tree.map(lambda p: p - 3, fresh_variables(network, jax.random.key(0))["params"])
     inputs = StageInputs(None, 100, 2.0, None, None)
@@ -109,16 +110,16 @@ def test_the_head_stage_changes_the_head_alone(trained):
 def test_the_total_loss_is_equation_11_and_the_auxiliary_branch_goes_at_80_percent(trained):
     run, start = second_task_stage(Workdir(trained("aspil")[0]).snapshot(1), "integrate")
     sums = losses_at(run, start, 0)
-    weighted = sums["distillation"] + sums["cross_entropy"] + 0.36 * sums["margin"]
+    weighted = 2 * sums["distillation"] + sums["cross_entropy"] + 0.05 * sums["margin"]
     assert sums["total"] == pytest.approx(weighted, rel=1e-5)
     with_branch = [done.steps.stop for done in run.run(start) if done.state.companion is not None]
-    assert (run.steps, with_branch[-1]) == (72, 57)
+    assert (run.steps, with_branch[-1]) == (88, 70)
 
 
 def test_the_auxiliary_branch_learns_the_new_classes(trained):
     snapshot = Workdir(trained("aspil")[0]).snapshot(1)
     run, start = second_task_stage(snapshot, "integrate")
-    variables = state_after(run, start, 57).companion.variables
+    variables = state_after(run, start, 70).companion.variables
     new = make_plan(tiny_config()).curriculum.test.of_classes(2, 5)
     branch = AuxiliaryBranch(snapshot.architecture)
     logits, _ = jax.jit(lambda v: branch.apply(v, new.images, Mode()))(variables)
@@ -133,7 +134,7 @@ def test_a_stage_is_told_its_class_counts_and_its_tasks_old_ratio(trained):
         run.stage.policy.divided(parallel.replicate(start), run._setup.architecture, 2)
     )
     old_share = np.concatenate(list(ranked.values())).mean()
-    assert old_share == pytest.approx(0.4 + 0.4 * 0.5**0.5, abs=0.003)
+    assert old_share == pytest.approx(0.4 + 0.5 * 0.5**0.5, abs=0.003)
 
 
 def test_the_step_trains_on_augmented_images(trained):
@@ -156,7 +157,7 @@ def test_a_plain_cut_ranks_at_the_last_step_and_fades_nothing():
     start = run.first_state(outcome_of(variables), regions.all_old(variables["params"], layout))
     before, end = (state_after(run, start, steps) for steps in (run.steps - 1, run.steps))
     assert all(old.all() for old in before.regions.values())
-    assert np.concatenate(list(end.regions.values())).mean() == pytest.approx(0.8, abs=0.01)
+    assert np.concatenate(list(end.regions.values())).mean() == pytest.approx(0.9, abs=0.01)
     assert end.main.variables["params"]["backbone"]["stem"]["norm"]["gamma"].all()
 
 
