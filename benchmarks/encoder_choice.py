@@ -23,6 +23,7 @@ from benchmarks import cartons
 
 _CLASSES, _EACH, _CARTONS_SEED = 30, 10, 2
 _TIMED_IMAGES, _REPEATS = 4, 5
+_WHOLE = {"data.fit": "stretch"}
 
 Labelled = tuple[list[Any], list[str]]
 
@@ -66,7 +67,9 @@ def main() -> None:
         cells = []
         with tempfile.TemporaryDirectory() as folder:
             for number, (train, test) in enumerate(sets.values()):
-                model = aspil_jax.learn(f"{folder}/{number}", *train, encoder=name)
+                model = aspil_jax.learn(
+                    f"{folder}/{number}", *train, encoder=name, overrides=_WHOLE
+                )
                 cells.append(f"{model.evaluate(*test)['accuracy']:.1f}")
             model.export(file := Path(folder, "model.onnx"), int8=True)
             cells += [f"{milliseconds:.0f}", f"{file.stat().st_size / 1e6:.0f} |"]

@@ -4,7 +4,7 @@
     python -m benchmarks.encoder_parity dinov2-small
 
 The reference is transformers for DINOv2, and timm for the others. Times are CPU seconds. Of
-MobileNet's features, the part that the network gives is compared, with timm's map pooled as ours is.
+MobileNet's features, the network's part is compared, with timm's map pooled as ours is.
 """
 
 import argparse

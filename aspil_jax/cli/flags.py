@@ -176,7 +176,7 @@ def _export(parser: Parser, argv: Sequence[str]) -> Namespace:
     parser.add_task()
     parser.add_argument("--out", metavar="FILE", help="the file to write")
     parser.add_reject("the share of taught images that its output `unknown` may flag")
-    parser.add_argument("--int8", action="store_true", help="ONNX at a quarter of the size")
+    parser.add_argument("--int8", action="store_true", help="ONNX at under a third of the size")
     parser.add_argument(
         "--data", metavar="DIR", help="images on which to compare its answers with the model's"
     )

@@ -96,7 +96,7 @@ class Model:
         """Writes the model as ONNX if the name ends in `.onnx`, and otherwise for `jax.export`.
 
         `reject` sets the threshold of its output `unknown`, and is 0.05 by default. With `int8`,
-        an ONNX file stores its weights in a quarter of the room.
+        an ONNX file stores its weights in under a third of the room.
         """
         exports.write(self._predictor, as_path(file, "The file to write"), reject, int8)
 

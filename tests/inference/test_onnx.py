@@ -96,21 +96,23 @@ def test_photos_of_any_size_get_the_pixels_that_the_model_was_taught_with(fit, s
         assert (abs(errors).max() <= 2, abs(errors.mean()) < 0.1) == (True, True), size
 
 
-def test_int8_weights_take_a_quarter_of_the_room_and_keep_inputs_of_every_scale():
+@pytest.mark.parametrize(
+    ("outputs", "is_convolution", "size", "error"),
+    [(500, 0, 0.52, 4e-4), (1000, 0, 0.32, 3e-3), (1000, 1, 0.32, 3e-3), (22000, 0, 0.26, 8e-3)],
+)
+def test_int8_weights_are_small_and_close_at_every_scale(outputs, is_convolution, size, error):
     random = np.random.default_rng(0)
-    scales = np.float32(10 ** random.uniform(-2, 2, 192))  # as a ViT's outlying channels have
-    kernel = np.float32(random.normal(size=(3, 3, 3, 4096)) / 500)
-    matrix = np.float32(random.normal(size=(192, 2000))) / scales[:, None]
-    matrix[:, 0] = 0
+    scales = np.float32(10 ** random.uniform(-9, -3, outputs))
+    kernel = np.float32(random.normal(size=(8, 8, 3, outputs))) * scales
+    kernel[..., 0] = 0
 
     def function(images):
-        x, numbers = images.astype("float32"), ("NHWC", "HWIO", "NHWC")
-        maps = jax.lax.conv_general_dilated(x, kernel, (8, 8), "VALID", dimension_numbers=numbers)
-        return jnp.concatenate(
-            [maps[:, 0, 0], (x.reshape(x.shape[0], 192) / 2000 * scales) @ matrix], 1
-        )
+        x, numbers = images - jnp.float32(128), ("NHWC", "HWIO", "NHWC")
+        if is_convolution:
+            return jax.lax.conv_general_dilated(x, kernel, (1, 1), "VALID", None, None, numbers)
+        return x.reshape(x.shape[0], 192) @ kernel.reshape(192, -1)
 
     (exact, whole), (rounded, small) = (session_of(function, Reading((8, 8, 3)), q) for q in (0, 1))
     a, b = (one.run(["logits"], {"images": random_images(4)})[0] for one in (exact, rounded))
-    assert small < 0.28 * whole
-    assert 1e-4 < np.linalg.norm(a - b) / np.linalg.norm(a) < 0.01
+    assert small < size * whole
+    assert np.linalg.norm((a - b) / scales) < error * np.linalg.norm(a / scales)

@@ -85,7 +85,8 @@ def test_data_reports_how_often_the_file_agrees(workdir, cli, tmp_path, monkeypa
     data = write_folder(tmp_path / "data", unseen(TUESDAY))
     flags = "export", f"--workdir={workdir}", f"--out={tmp_path / 'a.onnx'}", f"--data={data}"
     assert "as the model does on 60 of 60 images (100.0%)" in cli(*flags)[1]
-    monkeypatch.setattr("aspil_jax.inference.onnx.int8._LARGEST", 0.6)
+    monkeypatch.setattr("aspil_jax.inference.onnx.int8._FEWEST_IN_INT8", 0)
+    monkeypatch.setattr("aspil_jax.inference.onnx.int8._LARGEST", 0.3)
     assert int(re.search(r"(\d+) of 60", cli(*flags, "--int8")[1])[1]) < 60
 
 

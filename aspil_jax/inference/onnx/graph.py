@@ -6,10 +6,6 @@ from typing import Any
 import numpy as np
 import onnx
 
-from aspil_jax.inference.onnx.int8 import quantised
-
-_FEWEST_QUANTISED = 16_384  # a smaller layer saves little room, and is often a sensitive first one
-
 Value = str | np.ndarray  # the name of a computed tensor, or a constant
 
 
@@ -17,7 +13,7 @@ class Graph:
     def __init__(self, int8: bool = False) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
-        self._int8 = int8
+        self.int8 = int8  # whether the weights are to be stored small
         self._symbols: dict[Any, str] = {}
 
     def add(self, operator: str, *inputs: Value, name: str = "", **attributes: Any) -> str:
@@ -26,18 +22,6 @@ class Graph:
         name = name or f"{operator.lower()}{len(self.nodes)}"
         self.nodes.append(onnx.helper.make_node(operator, names, [name], **attributes))
         return name
-
-    def weights(self, value: Value) -> Value:
-        """Returns an operand of a product, which an int8 graph stores in 8 bits if it is large."""
-        is_large = isinstance(value, np.ndarray) and value.size >= _FEWEST_QUANTISED
-        if not (self._int8 and is_large and np.asarray(value).dtype == np.float32):
-            return value
-        # onnxruntime works these nodes out once, as it loads. It would not a DequantizeLinear.
-        values, scales = quantised(np.asarray(value))
-        value = self.cast(values, np.float32)
-        for scale in scales:
-            value = self.add("Mul", value, scale)
-        return value
 
     def cast(self, x: Value, dtype: Any) -> str:
         return self.add("Cast", x, to=onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))

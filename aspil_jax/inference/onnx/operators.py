@@ -9,6 +9,7 @@ import numpy as np
 from jax.lax import RoundingMethod
 
 from aspil_jax.inference.onnx.graph import Graph, Value, integers
+from aspil_jax.inference.onnx.int8 import stored
 
 
 class Call(NamedTuple):
@@ -158,7 +159,8 @@ def _product(call: Call) -> Value:
         matrices.append(
             x.astype(call.dtype) if isinstance(x, np.ndarray) else graph.cast(x, call.dtype)
         )
-    return graph.reshaped(graph.add("MatMul", *map(graph.weights, matrices)), call.shape)
+    product = graph.add("MatMul", matrices[0], stored(graph, matrices[1], *sizes))
+    return graph.reshaped(product, call.shape)
 
 
 def _convolution(call: Call) -> Value:
@@ -170,7 +172,7 @@ def _convolution(call: Call) -> Value:
     y = graph.add(
         "Conv",
         x,
-        graph.weights(kernel),
+        stored(graph, kernel, math.prod(call.shapes[1][axis] for axis in orders[1][1:]), 1),
         strides=params["window_strides"],
         pads=before + after,
         dilations=params["rhs_dilation"],
