@@ -82,8 +82,8 @@ def _shelf(random: Random, carton: Image.Image, others: list[Image.Image]) -> Im
         pen.text((106 * column, 250 * row + 213), f"{random.integers(900, 3000) / 100}", "black")
     if is_held:
         shelf = shelf.resize((_SHELF // 2,) * 2).filter(ImageFilter.GaussianBlur(0.7))
-        shelf = Image.fromarray(np.tile(shelf, (2, 2, 1)))
-        pen, skin, top = ImageDraw.Draw(shelf), (215, 160, 135), random.integers(330, 400)
+        shelf = Image.fromarray(np.tile(np.asarray(shelf), (2, 2, 1)))
+        pen, skin, top = ImageDraw.Draw(shelf), (215, 160, 135), int(random.integers(330, 400))
         pen.line((330, top + 30, 200, _SHELF), skin, 80)
         shelf.paste(carton.point(lambda value: 0.6 * value).resize((30, _HEIGHT)), (400, 240))
         shelf.paste(carton, (300, 240))

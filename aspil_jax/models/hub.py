@@ -22,10 +22,8 @@ def model_file(source: str, name: str, ways_out: str) -> Path:
         FileNotFoundError: The folder or the repository has no such file.
         InputError: The download failed. If there is no network, the message ends with `ways_out`.
     """
-    if (folder := Path(source).expanduser()).is_dir():
-        file = folder / name
-    else:
-        file = _from_hub(source, name, ways_out)
+    folder = Path(source).expanduser()
+    file = folder / name if folder.is_dir() else _from_hub(source, name, ways_out)
     if not file or not file.exists():
         raise FileNotFoundError(f"{source} has no {name}")
     return file

@@ -2,7 +2,8 @@
 
 A class token says what a thing is, and hardly which colour or print it has. The other parts do.
 They are pooled mostly from the middle of the picture, and so describe the thing more than its
-shelf. docs/encoders.md says how the parts and their weights were chosen.
+shelf. The parts and their weights were chosen on fruit, birds, CIFAR and drawn cartons, scoring
+other images than benchmarks/encoder_choice.py does.
 """
 
 import jax
