@@ -31,7 +31,7 @@ _DATA = {
 _HEADS = {
     "simplecil": {"method": "simplecil"},
     "ranpac": {},
-    "balanced ranpac": {"ranpac.penalty": "0.6", "ranpac.balanced": "true"},
+    "balanced ranpac": {"ranpac.penalty": "0.2", "ranpac.balanced": "true"},
 }
 _IMAGES_A_CLASS = ((5,), (20,), (100,), (1, 5, 100, 100))  # each repeated over the classes
 

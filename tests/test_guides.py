@@ -12,11 +12,12 @@ import pytest
 from lessons import ON_FEATURES, write_folder
 from PIL import Image
 from tiny import FLAGS, ROOT, tiny_config
-from tiny_vit import write_encoder
+from tiny_mobilenet import write_default_encoder
 
 import aspil_jax
 from aspil_jax.config.fields import FIELDS
 from aspil_jax.methods import METHODS
+from aspil_jax.models.encoders import DEFAULT_ENCODER
 
 WEEKS = {  # digits, under the guide's names
     "photos": {"apple": 0, "bowl": 1, "chiar": 2},
@@ -72,13 +73,13 @@ def test_the_guide_to_your_own_images(succeed, capsys):
             file.rename(f"week4/apple/{name}-{file.name}")
     shutil.copy("photos/chiar/40.png", "photo.png")
     Image.new("RGB", (8, 8), "red").save("other.png")
-    write_encoder(Path("dinov2-small"))
+    write_default_encoder(Path(DEFAULT_ENCODER))
 
     printed = ""
     for line in "".join(blocks("own-data.md", "sh")).splitlines():
         if line.startswith("aspil "):
             small = [f"--config.{name}={value}" for name, value in ON_FEATURES.items()]
-            printed += succeed(*shlex.split(line)[1:], *(small if "--encoder" in line else ()))
+            printed += succeed(*shlex.split(line)[1:], *(small if " learn " in line else ()))
         else:
             subprocess.run(line, shell=True, check=True)
     assert_shows("own-data.md", printed)

@@ -101,7 +101,7 @@ def test_a_killed_and_resumed_run_equals_an_unbroken_one(muon_run, tmp_path):
 
 # In the first task's fade; then before the ranking, in the fade, as the auxiliary branch goes,
 # and on a stage's last step.
-STOPS = [(1, 1, 8), (2, 1, 5), (2, 1, 25), (2, 1, 58), (2, 1, 72), (3, 2, 1)]
+STOPS = [(1, 1, 8), (2, 1, 5), (2, 1, 30), (2, 1, 71), (2, 1, 88), (3, 0, 1)]
 
 
 def test_stopping_anywhere_in_a_stage_changes_nothing(trained, tmp_path, monkeypatch):
@@ -141,9 +141,9 @@ def test_the_time_limit_saves_a_snapshot_and_each_call_goes_further(trained, cli
 def test_nothing_compiles_again_for_a_later_task(trained, tmp_path, monkeypatch):
     """Task 3 differs from task 2 in its classes and its image count."""
     workdir = copy_up_to_task(trained("aspil")[0], tmp_path / "run", 1)
-    # Isolation, integration with and without the auxiliary branch, and fine-tuning.
+    # Isolation, and integration with and without the auxiliary branch.
     chex.clear_trace_counter()
-    monkeypatch.setattr(loop, "train_steps", chex.assert_max_traces(loop.train_steps, n=4))
+    monkeypatch.setattr(loop, "train_steps", chex.assert_max_traces(loop.train_steps, n=3))
     monkeypatch.setattr(loop, "_compiled_steps", functools.cache(loop._compiled_steps.__wrapped__))
     compiled, learn_task = [], learner.learn_task
 
@@ -162,7 +162,7 @@ def test_nothing_compiles_again_for_a_later_task(trained, tmp_path, monkeypatch)
     monkeypatch.setattr(learner, "learn_task", learn_and_listen)
     aspil_jax.train(tiny_config(), workdir)
     second, third = compiled
-    assert len(second) >= 4
+    assert len(second) >= 3
     assert third == []
 
 
