@@ -57,7 +57,7 @@ def first_copies(images: np.ndarray) -> np.ndarray:
     Exact copies must be next to each other. Near copies are sought among the images before.
     """
     step = -(-max(images.shape[1:3]) // _COMPARED_SIDE)
-    small = images[:, ::step, ::step].reshape(len(images), -1)
+    small = np.stack([image[::step, ::step].flatten() for image in images])  # they may be on disk
     first = np.arange(len(images))
     for start in range(0, len(images), _NEIGHBOURS):
         before = max(0, start - _NEIGHBOURS)

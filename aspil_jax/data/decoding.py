@@ -10,17 +10,14 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from PIL import UnidentifiedImageError
 
-from aspil_jax.data.copies import Placed, warn_of_misplaced_copies
 from aspil_jax.data.given_images import Source, name_of
-from aspil_jax.data.images import LabelledImages
-from aspil_jax.data.known_images import ImageHash
 from aspil_jax.data.pixels import Decoded, Reading, UnstatedDepthError, decode
 from aspil_jax.errors import InputError, one_line
 from aspil_jax.system.terminal import bulleted, note, plural, progress_bar
 
 Tag = TypeVar("Tag")
 
-MAX_BYTES = 4_000_000_000  # of pixels at the model's size; training holds several copies
+MAX_BYTES = 4_000_000_000  # of pixels in one `learn`, which holds several copies of them
 
 _BATCH = 128
 _THREADS = 4
@@ -49,27 +46,15 @@ def with_progress(items: Sequence[Tag]) -> Iterator[Tag]:
             bar.update()
 
 
-def decode_splits(reading: Reading, *splits: Sequence[tuple[Source, int]]) -> list[LabelledImages]:
-    """Decodes each split's (source, label) pairs in order. Raises if any is unreadable.
-
-    A published split stays as it is, so misplaced copies are named and kept.
-    """
-    decoder, decoded, placed = Decoder(reading), [], []
-    for number, items in enumerate(splits):
-        require_room(len(items), reading.shape, "Choose")
-        images = np.empty((len(items), *reading.shape), np.uint8)
-        numbered = [(source, place) for place, (source, _) in enumerate(items)]
-        for pixels, places, _ in decoder.batches(with_progress(numbered)):
-            images[places] = pixels
-        decoded.append(LabelledImages(images, np.array([label for _, label in items], np.int32)))
-        placed += [
-            Placed(ImageHash(image).digest, str(label), number, str(source))
-            for image, (source, label) in zip(images, items, strict=True)
-        ]
+def pixels_of(sources: Iterable[Source], count: int, reading: Reading) -> Iterator[np.ndarray]:
+    """Yields the images in batches. At the end, it raises if any was unreadable."""
+    decoder = Decoder(reading)
+    with progress_bar("reading images", count) as bar:
+        for batch in decoder.batches((source, None) for source in sources):
+            yield batch.pixels
+            bar.update(len(batch.pixels))
     decoder.report()
     decoder.warn_of_crops()
-    warn_of_misplaced_copies(placed, "They stay, as the data set has them.")
-    return decoded
 
 
 class Decoder:

@@ -1,9 +1,11 @@
-"""Images and labels, as arrays on the host."""
+"""Images and labels, on the host."""
 
 import hashlib
 from typing import NamedTuple
 
 import numpy as np
+
+from aspil_jax.data.disk_images import DiskImages, part_of
 
 _SAME_IMAGE_COSINE = 0.9995  # another device or precision moves an image's features by about 1%
 
@@ -24,6 +26,8 @@ def content_key(array: np.ndarray) -> bytes:
 
 def keys_of(images: np.ndarray) -> np.ndarray:
     """Returns a uint64 hash of each image's values."""
+    if isinstance(images, DiskImages) and not len(images.held):
+        return images.file.keys[images.rows]
     return np.frombuffer(b"".join(content_key(image)[:8] for image in images), ">u8").astype("u8")
 
 
@@ -42,11 +46,17 @@ def same_images(features: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 
 class LabelledImages(NamedTuple):
+    """Images with their labels. A large set's are a `DiskImages`, which stay on disk."""
+
     images: np.ndarray  # uint8 [count, height, width, 3], or an encoder's [count, 1, 1, features]
     labels: np.ndarray  # int32 [count]
 
     def take(self, selection: np.ndarray | slice) -> "LabelledImages":
-        return LabelledImages(self.images[selection], self.labels[selection])
+        return LabelledImages(part_of(self.images, selection), self.labels[selection])
+
+    def in_memory(self) -> "LabelledImages":
+        """Returns the images as an array, as a snapshot must hold them."""
+        return self._replace(images=np.asarray(self.images))
 
     def of_classes(self, first: int, stop: int) -> "LabelledImages":
         """Returns the images whose labels lie in `[first, stop)`."""
@@ -65,7 +75,10 @@ class LabelledImages(NamedTuple):
         return self.take(~held), self.take(held)
 
     def joined(self, other: "LabelledImages") -> "LabelledImages":
-        return LabelledImages(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
+        labels = np.concatenate([self.labels, other.labels])
+        if isinstance(other.images, DiskImages):
+            return LabelledImages(other.images.after(self.images), labels)
+        return LabelledImages(np.concatenate([self.images, other.images]), labels)
 
     def places_in_class(self) -> np.ndarray:
         return places_in_class(self.labels)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aspil_jax.data import near_copies
+from aspil_jax.data.disk_images import DiskImages
 
 
 class ImageHash:
@@ -22,6 +23,13 @@ class ImageHash:
         state = self._state.copy()
         state.update(class_name.encode(errors="surrogatepass"))
         return int.from_bytes(state.digest())
+
+
+def digests_of(images: np.ndarray) -> np.ndarray:
+    """Returns each image's `ImageHash` digest, as uint64."""
+    if isinstance(images, DiskImages) and not len(images.held):
+        return images.file.digests[images.rows]
+    return np.array([ImageHash(image).digest for image in images], np.uint64)
 
 
 class Use(enum.IntEnum):

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from aspil_jax.data.class_names import class_name
 from aspil_jax.data.held_out import HeldOutSet
 from aspil_jax.data.images import Dataset, LabelledImages, keys_of
-from aspil_jax.data.known_images import Entry, ImageHash, KnownImages, Origin, Use
+from aspil_jax.data.known_images import Entry, KnownImages, Origin, Use, digests_of
 from aspil_jax.data.pixels import Reading
 from aspil_jax.data.sources import DATASETS
 from aspil_jax.data.sources.optional_tfds import tfds_records
@@ -53,7 +53,8 @@ class Curriculum:
         if self.held_out_set:
             return self.held_out_set
         counts = np.bincount(self.test.labels, minlength=len(self.class_names))
-        return HeldOutSet(self.test, counts, self._known()).trimmed(kept_per_class)
+        kept = HeldOutSet(self.test, counts, self._known()).trimmed(kept_per_class)
+        return kept._replace(held_out=kept.held_out.in_memory())
 
     def encoded(self, encode: Callable[[np.ndarray], np.ndarray]) -> "Curriculum":
         """Returns the same curriculum, with each image replaced by its features."""
@@ -75,9 +76,14 @@ class Curriculum:
         if known := self.held_out_set.known if self.held_out_set else self.known:
             return known
         entries = {  # an image that is in both splits counts as trained on
-            (key, label): Entry(Origin(ImageHash(pixels).digest, key), self.class_names[label], use)
+            (key, label): Entry(Origin(digest, key), self.class_names[label], use)
             for part, use in ((self.test, Use.HELD_OUT), (self.train, Use.TRAINED))
-            for pixels, label, key in zip(*part, keys_of(part.images).tolist(), strict=True)
+            for label, digest, key in zip(
+                part.labels,
+                digests_of(part.images).tolist(),
+                keys_of(part.images).tolist(),
+                strict=True,
+            )
         }
         return KnownImages().with_entries(entries.values(), self.class_names)
 

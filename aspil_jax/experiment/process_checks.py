@@ -6,6 +6,7 @@ import jax
 from ml_collections import ConfigDict
 
 from aspil_jax.config.values import differences, resolve
+from aspil_jax.data.images import keys_of
 from aspil_jax.errors import InputError
 from aspil_jax.learners.course import Course, encoding_of, feature_cache_of
 from aspil_jax.learners.plan import Plan
@@ -50,10 +51,11 @@ def shared_plan(config: ConfigDict, folder: Workdir, deadline: float) -> Course:
 def _require_same_plan(plan: Course) -> None:
     """Raises if equal configs gave the processes different settings or training data."""
     setup = plan.setup if isinstance(plan, Plan) else None
+    images, labels = plan.curriculum.train
     own = {
         "train.precision": setup and setup.precision,
         "train.steps_per_dispatch": setup and setup.steps_per_dispatch,
-        "the training data": [zlib.crc32(array.ravel().data) for array in plan.curriculum.train],
+        "the training data": [zlib.crc32(array.tobytes()) for array in (keys_of(images), labels)],
     }
     first = processes.on_first(lambda: own)
 

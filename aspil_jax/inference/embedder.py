@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
+from aspil_jax.data.disk_images import part_of
 from aspil_jax.data.images import content_key
 from aspil_jax.incremental import regions
 from aspil_jax.incremental.branch_cache import BranchCache
@@ -146,7 +147,7 @@ class _BranchByBranch:
         per_device = _batch_per_device(images)
 
         def computed(on_devices: Tree, places: list[int] | slice = np.s_[:]) -> np.ndarray:
-            return _mapped(self._forward, [on_devices], images[places], per_device)
+            return _mapped(self._forward, [on_devices], part_of(images, places), per_device)
 
         # A batch of another size rounds otherwise, and a resumed run must find the same values.
         if self._cache and per_device == _IMAGES_PER_DEVICE:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from aspil_jax.data import disk_images
 from aspil_jax.data.images import LabelledImages
 from aspil_jax.training import parallel
 from aspil_jax.training.order import Uint32Array, alternating_images, chosen_images
@@ -70,7 +71,10 @@ def task_images(training_set: LabelledImages, capacity: int, stream: bool) -> Ta
     `capacity` is the size of the run's largest training set.
     """
     memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
-    if stream or capacity * training_set.images[0].nbytes > _SHARE_OF_DEVICE_MEMORY * memory:
+    room = _SHARE_OF_DEVICE_MEMORY * memory
+    if isinstance(training_set.images, disk_images.DiskImages):  # spares the host's memory too
+        room = min(room, disk_images.MOST_IN_MEMORY)
+    if stream or capacity * training_set.images[0].nbytes > room:
         return StreamedImages(training_set)
     return DeviceImages(training_set, capacity)
 
@@ -123,7 +127,7 @@ def _compiled_gather(batch_size: int, length: int, alternates: bool) -> parallel
 
 
 class StreamedImages(TaskImages):
-    """A set that stays on the host, where a thread gathers and sends batches ahead of their use."""
+    """A set that stays in memory or on disk. A thread gathers and sends batches ahead of use."""
 
     def only(self, kept: np.ndarray) -> TaskImages:
         return StreamedImages(self._training_set.take(kept), self._places[kept])

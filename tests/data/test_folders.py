@@ -6,12 +6,10 @@ import pytest
 from lessons import MONDAY, TUESDAY, as_arrays, divided, write_folder
 from PIL import Image
 
-import aspil_jax
 from aspil_jax import InputError
 from aspil_jax.config.values import resolve
 from aspil_jax.data import decoding, folders
 from aspil_jax.data.sources import own_images
-from aspil_jax.data.tasks import load_curriculum
 from aspil_jax.storage import migrations
 
 
@@ -105,16 +103,6 @@ def test_a_folder_that_cannot_be_learned_is_refused(tmp_path, monkeypatch, files
         Image.new("RGB", (8, 8), shade).save(tmp_path / name, "PNG" if ".png" in name else "PCX")
     with pytest.raises(InputError, match=message):
         divided(tmp_path)
-
-
-def test_an_experiment_with_too_many_pixels_is_told_what_helps_on_an_encoder(tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "MAX_BYTES", 8 * 8 * 3)
-    (tmp_path / "a").mkdir()
-    Image.new("RGB", (8, 8)).save(tmp_path / "a" / "1.png")
-    config = aspil_jax.load_config("folder.py")
-    config.data.dir, config.data.image_size = str(tmp_path), 8
-    with pytest.raises(InputError, match=r"16x16 pixels.*aspil learn.*Without model\.encoder"):
-        load_curriculum(config.data, encoder_side=16)
 
 
 def test_skipping_unreadable_images_may_not_empty_a_class(tmp_path):

@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax.data.images import Dataset
 from aspil_jax.data.pixels import Reading
-from aspil_jax.data.sources import cifar100, cub200, digits, mini_imagenet, own_images
+from aspil_jax.data.sources import cifar100, cub200, digits, imagenet, mini_imagenet, own_images
 
 DATASETS: dict[str, Callable[[ConfigDict], Dataset]] = {
     "cifar100": lambda data: cifar100.load(Path(data.dir), data.mirror),
@@ -15,4 +15,6 @@ DATASETS: dict[str, Callable[[ConfigDict], Dataset]] = {
     "folders": own_images.load,
     "mini_imagenet": lambda data: mini_imagenet.load(Path(data.dir), Reading.of(data)),
     "cub200": lambda data: cub200.load(Path(data.dir), Reading.of(data), data.mirror),
+    "imagenet100": lambda data: imagenet.load_100(Path(data.dir), Reading.of(data)),
+    "imagenet_r": lambda data: imagenet.load_r(Path(data.dir), Reading.of(data)),
 }

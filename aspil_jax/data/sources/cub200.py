@@ -5,11 +5,11 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from aspil_jax.data.decoding import decode_splits
 from aspil_jax.data.given_images import ImageBytes
 from aspil_jax.data.images import Dataset
 from aspil_jax.data.pixels import Reading
 from aspil_jax.data.sources import download
+from aspil_jax.data.sources.published_splits import decode_splits
 from aspil_jax.data.text_lists import lines_of, require_none_missing
 from aspil_jax.errors import InputError, one_line
 
@@ -23,6 +23,8 @@ PUBLISHED = download.Published(
 
 _FOLDER = "CUB_200_2011"
 _LISTS = ("classes.txt", "images.txt", "image_class_labels.txt", "train_test_split.txt")
+
+_Files = Mapping[str, Path | ImageBytes]  # by their paths inside the data set
 
 
 def load(location: Path, reading: Reading, mirror: str = "") -> Dataset:
@@ -41,13 +43,13 @@ def load(location: Path, reading: Reading, mirror: str = "") -> Dataset:
     label_of = {str(number): label for label, number in enumerate(classes)}
     train, test = (
         [
-            (ImageBytes(f"{source / name}", files[name]), label_of[labels[image]])
+            (files[name], label_of[labels[image]])
             for image, name in names.items()
             if is_train[image] == mark
         ]
         for mark in "10"
     )
-    decoded = decode_splits(reading, train, test)
+    decoded = decode_splits(source, reading, train, test)
     return Dataset(decoded[0], decoded[1], tuple(classes.values()))
 
 
@@ -61,15 +63,15 @@ def _find(location: Path, mirror: str) -> Path:
     return download.last_match(location, archives) or download.fetch(PUBLISHED, location, mirror)
 
 
-def _folder_files(folder: Path) -> dict[str, bytes]:
+def _folder_files(folder: Path) -> _Files:
     paths = [*(folder / name for name in _LISTS), *folder.glob("images/*/*")]
-    return {p.relative_to(folder).as_posix(): p.read_bytes() for p in paths if p.is_file()}
+    return {p.relative_to(folder).as_posix(): p for p in paths if p.is_file()}
 
 
-def _archive_files(archive: Path) -> dict[str, bytes]:
+def _archive_files(archive: Path) -> _Files:
     try:
         with tarfile.open(archive) as members:
-            return {
+            contents = {
                 member.name.removeprefix("./").rpartition(f"{_FOLDER}/")[2]: stream.read()
                 for member in members
                 if member.isfile() and (stream := members.extractfile(member))
@@ -79,14 +81,16 @@ def _archive_files(archive: Path) -> dict[str, bytes]:
             f"Cannot read CUB-200-2011 from {archive}: {one_line(error)}. Download it again, or "
             "set data.dir to another copy."
         ) from error
+    return {name: ImageBytes(f"{archive / name}", content) for name, content in contents.items()}
 
 
-def _table(files: Mapping[str, bytes], name: str, source: Path) -> dict[int, str]:
+def _table(files: _Files, name: str, source: Path) -> dict[int, str]:
     """Parses a file of "number value" lines into a dictionary that is sorted by number."""
     if name not in files:
         raise InputError(f"{source} lacks {name}. Extract or download CUB-200-2011 again.")
-    table = {}
-    for place, line in enumerate(lines_of(files[name], source / name), 1):
+    table, file = {}, files[name]
+    content = file.read_bytes() if isinstance(file, Path) else file.content
+    for place, line in enumerate(lines_of(content, source / name), 1):
         match line.strip().split(maxsplit=1):
             case [number, value] if number.isdecimal() and int(number) not in table:
                 table[int(number)] = value

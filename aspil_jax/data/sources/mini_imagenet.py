@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from aspil_jax.data import folders
-from aspil_jax.data.decoding import decode_splits
 from aspil_jax.data.image_lists import listed_images
 from aspil_jax.data.images import Dataset
 from aspil_jax.data.layouts import class_folders
 from aspil_jax.data.pixels import Reading
+from aspil_jax.data.sources.published_splits import decode_splits
 from aspil_jax.data.text_lists import require_none_missing
 from aspil_jax.errors import InputError
 
@@ -34,7 +34,7 @@ def load(location: Path, reading: Reading) -> Dataset:
 
     if sum(map(len, classes)) == len(names):  # few-shot parts divide the classes, not the images
         merged = in_order([pair for files in parts.values() for pair in files])
-        (everything,) = decode_splits(reading, merged)
+        (everything,) = decode_splits(root, reading, merged)
         held = np.floor(_TEST_SHARE * np.bincount(everything.labels))
         return Dataset(*everything.without_last(held), tuple(names))
     if "train" not in parts or any(len(part) < len(names) for part in classes):
@@ -44,7 +44,7 @@ def load(location: Path, reading: Reading) -> Dataset:
             "train and test the same classes, or else no class in common."
         )
     scored = list(parts)[1]
-    train, test = decode_splits(reading, in_order(parts["train"]), in_order(parts[scored]))
+    train, test = decode_splits(root, reading, in_order(parts["train"]), in_order(parts[scored]))
     return Dataset(train, test, tuple(names), "test" if scored == "test" else "validation")
 
 

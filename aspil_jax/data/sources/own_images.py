@@ -1,5 +1,6 @@
 """An experiment's class folders or list, decoded and divided into training and held-out images."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -7,22 +8,23 @@ from ml_collections import ConfigDict
 
 from aspil_jax.data import copies
 from aspil_jax.data.class_names import warn_of_lookalikes
-from aspil_jax.data.decoding import require_room
-from aspil_jax.data.filed_images import decoded, require_training_images
+from aspil_jax.data.decoded_cache import Content, cached, is_large, stamp_of, uncached
+from aspil_jax.data.decoding import pixels_of
+from aspil_jax.data.disk_images import part_of
+from aspil_jax.data.filed_images import require_training_images
 from aspil_jax.data.images import Dataset, LabelledImages
 from aspil_jax.data.known_images import ImageHash
 from aspil_jax.data.labelled import labelled
 from aspil_jax.data.layouts import FORMAT_1_LAYOUT
 from aspil_jax.data.pixels import Reading
-
-_TOO_MANY = "`aspil learn` takes more. Without model.encoder, you can choose"
+from aspil_jax.errors import InputError
 
 
 class Example(NamedTuple):
     class_name: str
     order: int  # a hash, so that file names do not matter
     placed: copies.Placed
-    pixels: np.ndarray
+    row: int  # among the decoded images
 
 
 def load(data: ConfigDict) -> Dataset:
@@ -32,13 +34,18 @@ def load(data: ConfigDict) -> Dataset:
     """
     reading, is_format_1 = Reading.of(data), data.layout == FORMAT_1_LAYOUT
     splits = labelled(data.dir, None, (), data.layout, data.path_column, data.label_column)
-    require_room(len(splits.train) + len(splits.held_out), reading.shape, _TOO_MANY)
+    if not splits.train:
+        raise InputError(f"The data has {splits.scored_on} images, but no training images.")
+    listed = [
+        (file, name, n)
+        for n, part in enumerate((splits.train, splits.held_out))
+        for file, name in part
+    ]
+    images = _decoded(Path(data.dir), [Path(str(file)) for file, _, _ in listed], reading)
     parts: list[list[Example]] = [[], []]
-    for one, pixels in decoded(splits, reading, skip_unreadable=None):
-        placed = one.placed._replace(digest=(hashed := ImageHash(pixels)).digest)
-        parts[one.is_validation].append(
-            Example(one.name, hashed.with_name(one.name), placed, pixels)
-        )
+    for row, ((file, name, split), pixels) in enumerate(zip(listed, images, strict=True)):
+        placed = copies.Placed((hashed := ImageHash(pixels)).digest, name, split, str(file))
+        parts[split].append(Example(name, hashed.with_name(name), placed, row))
     parts = [sorted(part, key=lambda one: one[:2]) for part in parts]
     if is_format_1:
         trained = {one.order for one in parts[0]}
@@ -51,7 +58,7 @@ def load(data: ConfigDict) -> Dataset:
     label_of = {name: label for label, name in enumerate(names)}
     train, held_out = (
         LabelledImages(
-            np.array([one.pixels for one in part], np.uint8).reshape(-1, *reading.shape),
+            part_of(images, np.array([one.row for one in part], int)),
             np.array([label_of[one.class_name] for one in part], np.int32),
         )
         for part in parts
@@ -60,11 +67,23 @@ def load(data: ConfigDict) -> Dataset:
     for label in np.setdiff1d(train.labels, held_out.labels) if data.validation_share else ():
         photos = np.arange(np.sum(members := train.labels == label))
         if not is_format_1:
-            photos = np.unique_inverse(copies.first_copies(train.images[members])).inverse_indices
+            first = copies.first_copies(train.take(members).images)
+            photos = np.unique_inverse(first).inverse_indices
         count = np.round(data.validation_share * (photos.max() + 1))
         is_held[members] = photos < min(count, photos.max())
     scored_on = "validation" if is_held.any() else splits.scored_on
     return Dataset(train.take(~is_held), held_out.joined(train.take(is_held)), names, scored_on)
+
+
+def _decoded(location: Path, files: list[Path], reading: Reading) -> np.ndarray:
+    """Returns the files' pixels. A copy of a user's own images is kept only if they are many."""
+
+    def content() -> Content:
+        return Content(len(files), pixels_of(files, len(files), reading))
+
+    if is_large(len(files), reading):
+        return cached(location, reading, stamp_of(files), content).images
+    return uncached(reading, content()).images
 
 
 def _without_misplaced_copies(train: list[Example], held_out: list[Example]) -> list[list[Example]]:

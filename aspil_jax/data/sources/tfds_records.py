@@ -1,20 +1,19 @@
 """Reads an image classification set that tensorflow-datasets has prepared as `array_record`."""
 
 import contextlib
-import hashlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow_datasets as tfds
 
-from aspil_jax.data.decoding import decode_splits
+from aspil_jax.data.decoded_cache import Content, cached, stamp_of
+from aspil_jax.data.decoding import pixels_of
 from aspil_jax.data.given_images import ImageBytes
-from aspil_jax.data.images import Dataset, LabelledImages
+from aspil_jax.data.images import Dataset
 from aspil_jax.data.pixels import Reading
+from aspil_jax.data.sources.published_splits import in_splits
 from aspil_jax.errors import InputError, one_line
-from aspil_jax.system.atomic import replacing
-from aspil_jax.system.runtime import cache_folder
 from aspil_jax.system.terminal import bulleted
 
 
@@ -35,37 +34,44 @@ def find(data_dir: Path, name: str) -> Path:
 
 
 def read(folder: Path, reading: Reading) -> Dataset:
-    """Returns the data set in `folder`, and caches its arrays because decoding is slow.
-
-    Its `test` is empty if no test or validation split has labels.
-    """
-    stamps = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in folder.iterdir()]
-    key = hashlib.sha256(repr((reading, sorted(stamps))).encode()).hexdigest()
-    cached = cache_folder() / f"tfds-{key}"
-    if not cached.exists():
-        dataset = _decode(folder, reading)
-        with contextlib.suppress(OSError):  # a read-only home only costs time
-            cached.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(cached) as draft, draft.open("wb") as file:
-                np.savez(file, *dataset.train, *dataset.test, *dataset[2:])
-        return dataset
-    with np.load(cached) as file:
-        *arrays, names, scored_on = file.values()
-    train, test = LabelledImages(*arrays[:2]), LabelledImages(*arrays[2:])
-    return Dataset(train, test, tuple(names.tolist()), scored_on.item())
+    """Returns the data set in `folder`. Its `test` is empty if no other split has labels."""
+    stamp = stamp_of(sorted(folder.iterdir()))
+    images, details = cached(folder, reading, stamp, lambda: _content(folder, reading))
+    labels, names, scored_on = details
+    records = [f"{split} record {n}" for split in labels for n in range(len(labels[split]))]
+    train, test = in_splits(images, list(labels.values()), records)
+    return Dataset(train, test, tuple(names), scored_on)
 
 
-def _decode(folder: Path, reading: Reading) -> Dataset:
-    try:
+def _content(folder: Path, reading: Reading) -> Content:
+    with _reading(folder):
         builder = tfds.builder_from_directory(folder)
         image, label = _image_and_label(builder.info)
-        train = _labelled(builder, "train", image, label)
-        held_out = (
-            (name, examples)
+        listed = (
+            (name, _labelled(builder, name, image, label))
             for name in ("test", "validation", "val")
-            if name in builder.info.splits and (examples := _labelled(builder, name, image, label))
+            if name in builder.info.splits
         )
-        split, test = next(held_out, ("validation", []))
+        scored, test = next((pair for pair in listed if pair[1]), ("validation", []))
+        splits = {"train": _labelled(builder, "train", image, label), scored: test}
+
+    def sources() -> Iterator[ImageBytes]:
+        with _reading(folder):
+            for split, examples in splits.items():
+                records = _undecoded(builder, split, image) if examples else []
+                for number, (place, _) in enumerate(examples):
+                    yield ImageBytes(f"{split} record {number}", records[place][image])
+
+    labels = {split: [label for _, label in examples] for split, examples in splits.items()}
+    names, count = builder.info.features[label].names, sum(map(len, labels.values()))
+    details = labels, names, "test" if scored == "test" else "validation"
+    return Content(count, pixels_of(sources(), count, reading), details)
+
+
+@contextlib.contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except Exception as error:  # TFDS raises many kinds, with no common base
@@ -73,10 +79,6 @@ def _decode(folder: Path, reading: Reading) -> Dataset:
             f"Cannot read the TFDS folder {folder} ({one_line(error)}). Move it away and prepare "
             "the set again, or set data.dir to another copy."
         ) from error
-    names = tuple(builder.info.features[label].names)
-    scored_on = "test" if split == "test" else "validation"
-    decoded = decode_splits(reading, train, test)
-    return Dataset(decoded[0], decoded[1], names, scored_on)
 
 
 def _image_and_label(info: Any) -> tuple[str, str]:
@@ -91,13 +93,14 @@ def _image_and_label(info: Any) -> tuple[str, str]:
     )
 
 
-def _labelled(builder: Any, split: str, image: str, label: str) -> list[tuple[ImageBytes, int]]:
-    undecoded = builder.as_data_source(split, decoders={image: tfds.decode.SkipDecoding()})
+def _undecoded(builder: Any, split: str, image: str) -> Any:
+    return builder.as_data_source(split, decoders={image: tfds.decode.SkipDecoding()})
+
+
+def _labelled(builder: Any, split: str, image: str, label: str) -> list[tuple[int, int]]:
+    """Returns the place and label of each record that has one. A withheld label is -1."""
     # TFDS shuffles its records. Where they have ids, those restore the published order, so that
     # every form of CIFAR-100 gives the same run.
-    records = sorted(undecoded, key=lambda record: record.get("id", 0))
-    return [
-        (ImageBytes(f"{split} record {number}", record[image]), int(record[label]))
-        for number, record in enumerate(records)
-        if record[label] >= 0  # a withheld label is -1
-    ]
+    records = enumerate(_undecoded(builder, split, image))
+    listed = sorted((record.get("id", 0), place, int(record[label])) for place, record in records)
+    return [(place, label) for _, place, label in listed if label >= 0]
