@@ -17,7 +17,7 @@ from aspil_jax.errors import InputError
 from aspil_jax.inference.embedder import embed
 from aspil_jax.methods import METHODS, register
 from aspil_jax.methods.entry import MethodEntry
-from aspil_jax.methods.method import Method, one_stage, with_one_more_branch
+from aspil_jax.methods.method import Method, herding, one_stage, with_one_more_branch
 from aspil_jax.models.backbones import BACKBONES
 from aspil_jax.models.backbones.base import Backbone
 from aspil_jax.models.backbones.plain_module import as_backbone_class
@@ -55,6 +55,7 @@ __all__ = [
     "add_head",
     "add_method",
     "embed",
+    "herding",
     "one_stage",
     "with_head",
     "with_one_more_branch",

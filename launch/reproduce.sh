@@ -46,7 +46,7 @@ named=${#runs[@]}
     cifar100:{icarl,replay,finetune,joint}
     benchmark:{stages,optimiser,runs,resnet32,scaling,commands}
     sweep:{table1,table8,table{3,4,5,6,7,9,10,11,B1},figure{9d,A1}}
-    sweep:{table{1,3,7}_mini,table2,figure16c}
+    sweep:{table{1,3,7}_mini,table2,figure{11,14,16c}}
 )
 out=${out:-$workdir/results}
 
@@ -93,7 +93,7 @@ sweep() {
         name=${folder#"$workdir/sweeps/"}
         collect "${name//\//-}" "$folder"
     done
-    case $named:$status:$1 in 0:2:*_mini | 0:2:table2 | 0:2:figure16c) # may lack their data
+    case $named:$status:$1 in 0:2:*_mini | 0:2:table2 | 0:2:figure1[146]*) # may lack their data
         echo "Left out sweep:$1, for the reason above." >&2
         status=0 ;;
     esac

@@ -122,7 +122,8 @@ def test_reproduce_has_every_sweep_and_excuses_only_those_that_may_lack_data(tmp
     result, calls = launch(tmp_path, "reproduce.sh", "--seeds=1,2", STATUS_OF_sweep="2")
     assert result.returncode == 2
     left_out = set(re.findall(r"Left out sweep:(\w+)", result.stderr))
-    assert left_out == {"table1_mini", "table3_mini", "table7_mini", "table2", "figure16c"}
+    of_tables = {"table1_mini", "table3_mini", "table7_mini", "table2"}
+    assert left_out == of_tables | {"figure11", "figure14", "figure16c"}
     sweeps = {call["words"][1]: call["--seeds"] for call in calls if call["words"][0] == "sweep"}
     assert sweeps == dict.fromkeys(all_sweeps(), "1,2")
     assert launch(tmp_path, "reproduce.sh", "sweep:table2", STATUS_OF_sweep="2")[0].returncode == 2

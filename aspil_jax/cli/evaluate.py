@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from aspil_jax.config.values import default_config, with_overrides
-from aspil_jax.experiment.own_evaluation import evaluation_on_own_images
+from aspil_jax.experiment.own_evaluation import averaging_flips, evaluation_on_own_images
 from aspil_jax.inference.answers import answers_on
 from aspil_jax.inference.predictor import Predictor
 from aspil_jax.photos.left_out import without_themselves
@@ -23,6 +23,8 @@ def run(flags: Namespace) -> None:
     runtime.tune_process()
     workdir = Workdir(flags.workdir)
     snapshot = workdir.snapshot(flags.task)
+    if flags.average_flips:
+        snapshot = averaging_flips(snapshot)
     if flags.data:
         how = data.layout, data.path_column, data.label_column
         answers = answers_on(Predictor(snapshot), flags.data, None, flags.skip_unreadable, *how)

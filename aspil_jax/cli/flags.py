@@ -117,6 +117,9 @@ def _evaluate(parser: Parser, argv: Sequence[str]) -> Namespace:
     parser.add_argument("--data", metavar="DIR", help=_DATA)
     parser.add_format()
     parser.add_argument(
+        "--average_flips", action="store_true", help="averages over each image and its mirror image"
+    )
+    parser.add_argument(
         "--mistakes", metavar="FILE.html", help="also writes a page of the wrongly named images"
     )
     parser.add_skip_unreadable()

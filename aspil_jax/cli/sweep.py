@@ -9,6 +9,7 @@ from aspil_jax.config.files import load_config
 from aspil_jax.errors import require_choice
 from aspil_jax.report.compose import write_report
 from aspil_jax.report.folder import ReportFolder
+from aspil_jax.report.paper_figures import Draw
 from aspil_jax.report.runs import Group
 from aspil_jax.report.tables import Table, as_text
 from aspil_jax.sweeps.catalogue import all_sweeps
@@ -20,7 +21,6 @@ from aspil_jax.sweeps.run import (
     jobs_in_rows,
     plan_jobs,
     run_jobs,
-    title_of,
 )
 from aspil_jax.system import runtime
 
@@ -38,13 +38,13 @@ def _reproduce(flags: Namespace, overrides: dict[str, str]) -> None:
     if flags.only is not None:
         jobs = jobs_in_rows(jobs, rows := _items(flags.only))
         sweep = sweep._replace(rows=[row for row in sweep.rows if row.name in rows])
-    title = title_of(sweep, size, overrides)
     _run_and_report(
         jobs,
         flags.time_limit,
-        lambda groups, diverged: beside_the_paper(sweep, title, groups, diverged),
+        lambda groups, diverged: beside_the_paper(sweep, size, overrides, groups, diverged),
         root / "reports" / flags.name,
         {"data.task_sizes", *sweep.varied_fields},
+        sweep.draw,
     )
 
 
@@ -73,13 +73,14 @@ def _run_and_report(
     table_of: Callable[[list[Group], list[Job]], Table],
     folder: Path,
     varied: Collection[str] = (),
+    draw: Draw | None = None,
 ) -> None:
     out = ReportFolder(folder)
     outcome = run_jobs(jobs, time_limit)
     table = table_of(groups := finished_groups(jobs), outcome.diverged)
     print(as_text(table), flush=True)
     if groups and not outcome.out_of_time:
-        write_report(groups, out, lead=table, varied=varied)
+        write_report(groups, out, lead=table, varied=varied, draw=draw)
     outcome.raise_unless_complete()
 
 

@@ -67,6 +67,7 @@ FIELDS: dict[str, Field] = {
     "data.label_column": Field("", "a heading", lambda value: isinstance(value, str)),
     "data.stream": switch(False),
     "memory.size": whole(2000, 0),
+    "memory.per_class": whole(0, 0),
     "model.backbone": text("resnet18"),
     "model.width": whole(64, 8, 16_384),
     "model.stem": text("plain"),
@@ -146,7 +147,7 @@ def affects_results(name: str, method: str) -> bool:
         return section == method or (section == "replay" and borrows)  # see `one_stage`
     if name.startswith(("model.slm", "model.gbf")):
         return _section_of(method).reads_slm_and_gbf
-    if name == "memory.size":
+    if section == "memory":
         return _section_of(method).reads_memory_size
     return affects_some_method(name)
 

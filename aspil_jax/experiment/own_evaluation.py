@@ -1,5 +1,6 @@
 """Scores a snapshot on the images that its workdir keeps, or on its run's test set."""
 
+import dataclasses
 from typing import Any
 
 from aspil_jax.config.values import resolve, resolve_stored, with_overrides
@@ -11,8 +12,19 @@ from aspil_jax.incremental.metrics import LEFT_OUT, Scores
 from aspil_jax.inference.answers import evaluation_record
 from aspil_jax.inference.predictor import Predictor
 from aspil_jax.learners.course import encoding_of, feature_cache_of
-from aspil_jax.storage.snapshots import HeadSnapshot, TaskSnapshot
+from aspil_jax.methods.method import require_one_input
+from aspil_jax.storage.snapshots import HeadSnapshot, NetworkSnapshot, TaskSnapshot
 from aspil_jax.storage.workdir import Workdir
+
+
+def averaging_flips(snapshot: TaskSnapshot) -> NetworkSnapshot:
+    """Returns the same model, which now averages over each image and its mirror image."""
+    config = resolve_stored(snapshot.config)
+    config.model.average_flips = True
+    require_one_input(config)
+    assert isinstance(snapshot, NetworkSnapshot)
+    architecture = dataclasses.replace(snapshot.architecture, averages_flips=True)
+    return dataclasses.replace(snapshot, architecture=architecture)
 
 
 def evaluation_on_own_images(

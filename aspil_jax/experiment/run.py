@@ -8,12 +8,14 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from aspil_jax.config.files import as_config
+from aspil_jax.experiment.announcement import announcement
 from aspil_jax.experiment.process_checks import shared_plan
 from aspil_jax.experiment.resuming import config_to_run, is_finished, locked_workdir
 from aspil_jax.learners.tasks import learn_remaining
 from aspil_jax.storage.workdir import Workdir
-from aspil_jax.system import runtime
+from aspil_jax.system import processes, runtime
 from aspil_jax.system.interrupts import sigterm
+from aspil_jax.system.terminal import note
 
 
 def train(
@@ -39,6 +41,8 @@ def train(
     plan = None if is_finished(config, folder) else shared_plan(config, folder, deadline)
     with sigterm.waiting(), locked_workdir(folder, config, will_train=plan is not None) as snapshot:
         if plan:
+            if processes.is_first():
+                note(announcement(plan, folder.path, snapshot.task if snapshot else 0))
             snapshot = learn_remaining(plan, folder, snapshot, deadline)
     assert snapshot is not None
     return snapshot.results

@@ -1,19 +1,22 @@
 """A saved model, loaded for prediction, scoring and export."""
 
+import functools
 import os
 from collections.abc import Iterable
 from typing import Any, overload
 
+import jax
 import numpy as np
 
 from aspil_jax.data.decoding import Decoder
 from aspil_jax.data.given_images import Images, as_sources
-from aspil_jax.errors import as_path
+from aspil_jax.errors import InputError, as_path
 from aspil_jax.inference import exports
 from aspil_jax.inference.answers import answers_on
 from aspil_jax.inference.classifier import probabilities
 from aspil_jax.inference.predictor import Predictor, Scored
-from aspil_jax.storage.snapshots import TaskSnapshot
+from aspil_jax.models.network import Network
+from aspil_jax.storage.snapshots import NetworkSnapshot, TaskSnapshot
 from aspil_jax.storage.workdir import Workdir
 
 
@@ -30,6 +33,27 @@ class Model:
         self.task: int = snapshot.task
         self.image_shape: tuple[int, ...] = snapshot.image_shape
         self._predictor = Predictor(snapshot)
+
+    @property
+    def module(self) -> Network:
+        """The Flax module. `module.apply(variables, inputs)` returns its features and logits.
+
+        The inputs are RGB values from 0 to 255, or an encoder's [batch, 1, 1, width] features.
+        """
+        return Network(self._network().architecture)
+
+    @functools.cached_property
+    def variables(self) -> dict[str, Any]:
+        """A copy of the module's Flax variables, as NumPy arrays."""
+        return jax.tree.map(np.array, self._network().variables)
+
+    def _network(self) -> NetworkSnapshot:
+        if not isinstance(snapshot := self._predictor.snapshot, NetworkSnapshot):
+            raise InputError(
+                "This model is a closed-form head on a frozen encoder, so it has no Flax module or "
+                "variables. Use `features`, `predict_proba` or `export`."
+            )
+        return snapshot
 
     @overload
     def predict(self, images: Images, reject: None = None) -> list[str]: ...

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aspil_jax.data.images import LabelledImages
+from aspil_jax.data.images import LabelledImages, places_in_class
 from aspil_jax.errors import InputError
-from aspil_jax.incremental.exemplars import choose_exemplars
 from aspil_jax.inference.classifier import unit_class_means
 from aspil_jax.inference.embedder import Embedder, Embedding, embed
-from aspil_jax.methods.method import Method
+from aspil_jax.methods.method import Method, herding
 from aspil_jax.storage.snapshots import NetworkSnapshot
 from aspil_jax.training.outcome import Outcome
 
@@ -24,16 +23,16 @@ class Memory(NamedTuple):
 def renewed_memory(
     method: Method, outcome: Outcome, embedder: Embedder, previous: NetworkSnapshot | None
 ) -> Memory:
-    candidates, budget = outcome.training_set, method.memory_size
-    if budget is None:
-        return Memory(candidates.of_classes(0, 0))
+    candidates, budget = outcome.training_set, method.memory_budget(outcome.seen_classes)
+    if method.memory_size is None:
+        return Memory(candidates.of_classes(0, 0).in_memory())
     embedding = embedder(candidates.images)
     features = embedding.features
-    if method.choose_exemplars:
-        kept = _by_class(method.choose_exemplars(outcome, embedding, budget), candidates, budget)
-    else:
-        kept = choose_exemplars(candidates, features, outcome.exemplars, budget)
-    exemplars, values = candidates.take(kept), _values(method, outcome, embedding)
+    choose = method.choose_exemplars or herding
+    kept = _by_class(choose(outcome, embedding, budget), candidates, budget)
+    if method.memory_per_class:  # a small class's unused share goes to no other
+        kept = kept[places_in_class(candidates.labels[kept]) < method.memory_per_class]
+    exemplars, values = candidates.take(kept).in_memory(), _values(method, outcome, embedding)
     means = np.zeros((outcome.seen_classes, features.shape[1]), np.float32)
     if previous and previous.class_means is not None:
         earlier = previous.class_means[:, : means.shape[1]]  # the network may have grown since

@@ -64,7 +64,8 @@ def train_stages(
         task_sizes=plan.curriculum.task_sizes[:number],
         notes=outcome.notes,
         exemplar_values=_padded(
-            outcome.exemplar_values, min(plan.method.memory_size or 0, capacity)
+            outcome.exemplar_values,
+            min(plan.method.memory_budget(len(plan.curriculum.class_names)), capacity),
         ),
         teacher_architecture=outcome.teacher_architecture,
     )

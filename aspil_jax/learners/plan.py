@@ -54,14 +54,12 @@ class Plan(Course):
         return memory.joined(self.curriculum.new_images(task))
 
     def training_set_size(self, task: int) -> int:
-        earlier, seen = (
-            int(np.sum(self.curriculum.train.labels < self.curriculum.classes_after(number)))
-            for number in (task - 1, task)
-        )
-        if task == self.tasks[0]:
-            return self.first_memory + seen
-        replayed = earlier if self.method.keeps_all_data else self.method.memory_size or 0
-        return seen - earlier + min(replayed, earlier)
+        old, seen = (self.curriculum.classes_after(number) for number in (task - 1, task))
+        counts = np.bincount(self.curriculum.train.labels, minlength=seen)[:seen]
+        if task == self.tasks[0] or self.method.keeps_all_data:
+            return self.first_memory + int(counts.sum())
+        available = counts[:old].clip(max=self.method.memory_per_class or None).sum()
+        return int(counts[old:].sum() + min(available, self.method.memory_budget(old)))
 
     def scores(self, predicted: np.ndarray, task: int) -> Scores:
         """Returns the scores of `predicted`, one class for each of the task's test images."""
@@ -105,10 +103,11 @@ def make_plan(
     architecture = with_room_for(architecture, len(curriculum.class_names))
     method = dataclasses.replace(method, architecture=architecture)
     setup = dataclasses.replace(setup, architecture=architecture)
-    if method.memory_size is not None and method.memory_size < len(curriculum.class_names):
+    classes = len(curriculum.class_names)
+    if method.memory_size is not None and method.memory_budget(classes) < classes:
         warnings.warn(
-            f"memory.size is {method.memory_size}, fewer than the {len(curriculum.class_names)} "
-            "classes, so some will keep no exemplar.",
+            f"memory.size is {method.memory_size}, fewer than the {classes} classes, so some will "
+            "keep no exemplar.",
             stacklevel=2,
         )
     first_memory = len(saved.memory.labels) if saved else 0

@@ -9,12 +9,19 @@ from typing import Any
 from tqdm import tqdm
 
 from aspil_jax.learners.events import Events
+from aspil_jax.learners.time_left import TimeLeft
 from aspil_jax.report.idle_parts import idle_parts
 from aspil_jax.report.text import diagnosis_line, task_line
+from aspil_jax.storage.snapshots import Command
 from aspil_jax.system import processes
 from aspil_jax.system.terminal import is_silenced, note, seconds_between_updates
 
-_BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
+_BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, LEFT left{postfix}"
+_FOR_A_CPU = {
+    "train": "cifar100_cpu.py, cifar100_small.py, cifar100_pretrained.py and quickstart.py fit a "
+    "CPU, as does a sweep with --protocol=reduced",
+    "learn": "folder_encoder.py, folder_pretrained.py and folder.py fit a CPU",
+}
 
 
 class Progress:
@@ -24,19 +31,19 @@ class Progress:
     """
 
     def __init__(
-        self, workdir: Path | None, tasks: int, steps: range, steps_done: int, with_intervals: bool
+        self, workdir: Path | None, tasks: int, steps: range, steps_done: int, command: Command
     ) -> None:
         """Opens the bar. `steps` numbers this run's steps, after those of any earlier `learn`."""
         self._tasks, self._first_step = tasks, steps.start
         self._events = Events(workdir) if workdir and processes.is_first() else None
-        self._with_intervals = with_intervals
+        self._command, self._left = command, TimeLeft(len(steps) - steps_done)
+        self._has_advised = not processes.is_first()
         self._warned_of: set[str] = set()
         self._bar = tqdm(
             desc="starting",
             total=len(steps),
             initial=steps_done,
-            bar_format=_BAR_FORMAT,
-            smoothing=0,
+            bar_format=self._bar_format(),
             miniters=1,
             mininterval=seconds_between_updates(),
             dynamic_ncols=True,
@@ -48,7 +55,15 @@ class Progress:
         self._bar.set_description_str(f"task {task}/{self._tasks} {stage}")
 
     def advance(self, steps: int) -> None:
+        self._left.advance(steps)
+        self._bar.bar_format = self._bar_format()
         self._bar.update(steps)
+        if not self._has_advised and self._left.is_days_on_a_cpu:
+            self._has_advised = True
+            note(
+                f"On this CPU, the run will take about {self._left}. The configs "
+                f"{_FOR_A_CPU[self._command]}. To use a GPU, install JAX for it."
+            )
 
     def epoch(self, stage: str, losses: Mapping[str, float], steps_ago: int) -> None:
         self._bar.set_postfix_str(f"loss {losses['total']:.3f}", refresh=False)
@@ -61,7 +76,7 @@ class Progress:
 
     def task(self, results: Mapping[str, Any]) -> None:
         task = len(results["task_sizes"])
-        note(task_line(results, task, self._with_intervals))
+        note(task_line(results, task, self._command == "learn"))
         scalars = {
             "accuracy/overall": results["accuracy"][-1],
             "accuracy/old": results["old_accuracy"][-1],
@@ -82,6 +97,9 @@ class Progress:
         self._bar.close()
         if self._events:
             self._events.close()
+
+    def _bar_format(self) -> str:
+        return _BAR_FORMAT.replace("LEFT", str(self._left))
 
     def _record(self, scalars: Mapping[str, float | None], step: int) -> None:
         if self._events:

@@ -91,9 +91,8 @@ def _progress_from(
     if interrupted and plan:
         done += plan.steps_of(interrupted.task, interrupted.stage) + interrupted.steps_done
     before = sum(snapshot.results["steps"][: tasks[0] - 1]) if snapshot else 0
-    is_learn = course.command == "learn"
-    events = folder.path if folder and (plan or not is_learn) else None
-    return Progress(events, tasks[-1], range(before, before + sum(steps)), done, is_learn)
+    events = folder.path if folder and (plan or course.command != "learn") else None
+    return Progress(events, tasks[-1], range(before, before + sum(steps)), done, course.command)
 
 
 def _save(folder: Workdir | None, snapshot: TaskSnapshot, progress: Progress) -> None:

@@ -18,7 +18,13 @@ from aspil_jax.methods import declare_method
 from aspil_jax.methods.method import SolvedMethod
 
 _OF_PIXELS = ("model.backbone", "model.stem", "data.augment")
-_OF_A_TRAINED_NETWORK = ("model.width", "memory.size", "train.epochs", "train.optimiser")
+_OF_A_TRAINED_NETWORK = (
+    "model.width",
+    "memory.size",
+    "memory.per_class",
+    "train.epochs",
+    "train.optimiser",
+)
 
 
 def require_changes_read(
@@ -35,6 +41,11 @@ def require_changes_read(
             continue
         if reason := _why_an_encoder_ignores(name, config):
             raise InputError(f"{name} would have no effect, because {reason}. Leave it out.")
+        if name == "memory.size" and config.memory.per_class:
+            raise InputError(
+                f"memory.size would have no effect, because memory.per_class is "
+                f"{config.memory.per_class}. Add --config.memory.per_class=0, or leave it out."
+            )
         # A plugin may read any field.
         is_known = has_one_method and not may_belong_to_a_plugin(config.method)
         if is_known and not affects_results(name, config.method):

@@ -1,9 +1,11 @@
 """The registry of methods: ASPIL and the baselines, each declared as a list of stages."""
 
+import dataclasses
+
 from ml_collections import ConfigDict
 
 from aspil_jax.config.fields import add_method_section
-from aspil_jax.errors import require_choice
+from aspil_jax.errors import InputError, require_choice
 from aspil_jax.methods import (
     abd,
     agem,
@@ -67,4 +69,12 @@ for _entry in _BUILT_IN:
 
 def declare_method(config: ConfigDict) -> Method | SolvedMethod:
     require_choice("method", config.method, METHODS, extensible=True)
-    return METHODS[config.method](config)
+    method, per_class = METHODS[config.method](config), config.memory.per_class
+    if not per_class or isinstance(method, SolvedMethod) or method.memory_size is None:
+        return method
+    if method.memory_size != config.memory.size:
+        raise InputError(
+            f"{config.method} sets its own memory_size, so memory.per_class would have no effect. "
+            "Set it to 0."
+        )
+    return dataclasses.replace(method, memory_per_class=per_class)

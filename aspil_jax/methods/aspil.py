@@ -102,7 +102,7 @@ def aspil(config: ConfigDict) -> Method:
         first_task = (stage("initialise", budget, plain),)
         later_tasks = (stage("integrate", budget, combined, companion=auxiliary),)
     if own.probe_isolation:  # Table 4: what the features still hold of the old classes
-        if not (own.isolation and config.memory.size):
+        if not (own.isolation and (config.memory.size or config.memory.per_class)):
             raise InputError("aspil.probe_isolation needs aspil.isolation and a memory.")
         probe = stage("probe", head_epochs, plain, scope=Scope.HEAD, subset=_exemplars_alone)
         later_tasks = (later_tasks[0], probe)

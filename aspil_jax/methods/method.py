@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from aspil_jax.errors import InputError, require_choice
 from aspil_jax.heads.head import HeadSettings
+from aspil_jax.incremental.exemplars import choose_exemplars
 from aspil_jax.inference.embedder import Embedding
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.head import HEADS
@@ -43,6 +44,7 @@ class Method:
     exemplar_values: Callable[[Outcome, Embedding], np.ndarray] | None = None
     # Takes a task's architecture; returns the next task's.
     grow: Callable[[Architecture], Architecture] | None = None
+    memory_per_class: int = 0  # if set, each class keeps this many, whatever `memory_size` is
 
     def __post_init__(self) -> None:
         if any(stage.reads_previous_network for stage in self.first_task):
@@ -63,6 +65,10 @@ class Method:
         stages = (*self.first_task, *self.later_tasks)
         return self.reads_channel_spaces or any(stage.isolates for stage in stages)
 
+    def memory_budget(self, classes: int) -> int:
+        """Returns the most exemplars that a model of `classes` classes keeps."""
+        return self.memory_per_class * classes or self.memory_size or 0
+
     def stages(self, task: int) -> tuple[Stage, ...]:
         stages = self.first_task if task == 1 else self.later_tasks
         return tuple(stage for stage in stages if stage.tasks is None or task in stage.tasks)
@@ -74,6 +80,14 @@ class SolvedMethod:
 
     head: HeadSettings
     adapter_stage: Stage | None = None  # trains adapters in the encoder, on the first task's pixels
+
+
+def herding(outcome: Outcome, embedding: Embedding, budget: int) -> np.ndarray:
+    """Returns the indices of the exemplars that iCaRL's herding keeps, by class and best first.
+
+    It is what a method does without a `choose_exemplars` of its own, and takes the same arguments.
+    """
+    return choose_exemplars(outcome.training_set, embedding.features, outcome.exemplars, budget)
 
 
 def with_one_more_branch(architecture: Architecture, limit: float = math.inf) -> Architecture:

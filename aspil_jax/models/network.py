@@ -27,6 +27,7 @@ from aspil_jax.models.layers import Conv, Mode, fixing_stock_statistics
 from aspil_jax.models.variables import channel_layout
 
 LEVELS = "levels"  # a Flax collection: the newest branch's maps
+_INFERENCE = Mode()
 
 # ImageNet's channel statistics. A BatchNorm follows the stem, so they serve any data set.
 PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
@@ -149,7 +150,7 @@ class Network(nn.Module):
     architecture: Architecture
 
     def __call__(
-        self, images: jax.Array, mode: Mode, auxiliary: AuxiliaryLevels | None = None
+        self, images: jax.Array, mode: Mode = _INFERENCE, auxiliary: AuxiliaryLevels | None = None
     ) -> Output:
         return self.classify(self.pooled(images, mode, auxiliary))
 

@@ -14,6 +14,7 @@ from aspil_jax.report.idle_parts import idle_parts
 from aspil_jax.report.inspection import Inspection
 from aspil_jax.report.network_charts import pictures_of
 from aspil_jax.report.page import Section, page
+from aspil_jax.report.paper_figures import Draw
 from aspil_jax.report.runs import Group
 from aspil_jax.report.tables import FILE_FORMS, Table
 from aspil_jax.system.terminal import note
@@ -32,11 +33,13 @@ def write_report(
     task: int | None = None,
     lead: Table | None = None,
     varied: Collection[str] = (),
+    draw: Draw | None = None,
 ) -> None:
     """Writes the page, figures and tables of `groups` into `out`.
 
-    `task` chooses the snapshots to inspect. A sweep gives its own table as `lead`, and the fields
-    that it sets on purpose as `varied`.
+    `task` chooses the snapshots to inspect. A sweep gives its own table as `lead`, whose caveat
+    goes to every table, the fields that it sets on purpose as `varied`, and any figures of its own
+    as `draw`.
     """
     warnings = warnings_about(groups, varied)
     tables = [make(groups) for make in _TABLES]
@@ -44,13 +47,15 @@ def write_report(
         tables.append(settings)
     with report_style():
         tables = [lead, *tables] if lead else tables
-        sections = [Section("", "Overview", _TERMS, tables, charts.comparisons(groups))]
+        pictures = (draw(groups) if draw else []) + charts.comparisons(groups)
+        sections = [Section("", "Overview", _TERMS, tables, pictures)]
         for number, group in enumerate(tqdm(groups, "drawing", leave=False, disable=None), 1):
             sections.append(_section_of(group, number, task, warnings))
     for warning in warnings:
         note(f"warning: {warning}")
     title = lead.title if lead else "Class-incremental learning"
-    out.replace_with({**dict(_files(sections)), PAGE: page(title, warnings, sections).encode()})
+    files = dict(_files(sections, lead.caveat if lead else ""))
+    out.replace_with({**files, PAGE: page(title, warnings, sections).encode()})
     note(f"Wrote {out.path / PAGE}, with figures/, pdf/ and tables/ beside it.")
 
 
@@ -79,7 +84,7 @@ def _section_of(group: Group, number: int, task: int | None, warnings: list[str]
     return Section(prefix, group.name, remark, (), pictures, tables)
 
 
-def _files(sections: Sequence[Section]) -> Iterator[tuple[str, bytes]]:
+def _files(sections: Sequence[Section], caveat: str) -> Iterator[tuple[str, bytes]]:
     for section in sections:
         for picture in section.pictures:
             yield f"figures/{section.prefix}{picture.name}.png", picture.png
@@ -87,4 +92,5 @@ def _files(sections: Sequence[Section]) -> Iterator[tuple[str, bytes]]:
         for table in (*section.tables, *section.folded_tables):
             for suffix, form in FILE_FORMS.items():
                 encoding = "utf-8-sig" if suffix == "csv" else "utf-8"  # Excel needs the BOM
-                yield f"tables/{section.prefix}{table.name}.{suffix}", form(table).encode(encoding)
+                content = form(table._replace(caveat=caveat)).encode(encoding)
+                yield f"tables/{section.prefix}{table.name}.{suffix}", content

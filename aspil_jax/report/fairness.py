@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from aspil_jax.report.runs import Group, are_different
+from aspil_jax.report.runs import Group, Run, are_different
 from aspil_jax.report.tables import Spread
 
 _CONDITIONS = {
@@ -15,7 +15,7 @@ _CONDITIONS = {
         "data.image_size",
         "data.fit",
     ),
-    "memory": ("memory.size",),
+    "memory": ("memory.size", "memory.per_class"),
     "augmentation": ("data.augment", "data.flip", "train.mixup", "model.average_flips"),
     "backbone": (
         "model.backbone",
@@ -27,6 +27,7 @@ _CONDITIONS = {
     "training budget": ("train.epochs", "train.epoch_scale", "train.batch_size"),
     "training recipe": (
         "train.optimiser",
+        "train.weight_decay",
         "train.schedule",
         "train.warmup_share",
         "train.label_smoothing",
@@ -35,6 +36,7 @@ _CONDITIONS = {
 }
 _CLASSES_SHOWN = 3
 _NOISE_IN_A_FIRST_TASK = 4.0  # points of accuracy
+_LIKE_SIZE = 1.25  # the largest network's parameters, over the smallest's
 _VARIED_IN_A_COMPARISON = {"method", "data.task_sizes"}
 
 
@@ -55,7 +57,18 @@ def warnings_about(groups: Sequence[Group], intended: Collection[str] = ()) -> l
         if len(holders) > 1 and subject not in intended:
             cases = "; ".join(f"{value} in {', '.join(names)}" for value, names in holders.items())
             warnings.append(f"The runs differ in {condition}: {subject} is {cases}.")
-    return warnings + ([] if set(intended) - _VARIED_IN_A_COMPARISON else _unequal_starts(groups))
+    if set(intended) - _VARIED_IN_A_COMPARISON:
+        return warnings
+    return warnings + _unequal_sizes(groups) + _unequal_starts(groups)
+
+
+def _unequal_sizes(groups: Sequence[Group]) -> list[str]:
+    """Some methods grow, so equal backbones need not end as equal networks."""
+    sizes = {group.first.results["parameters"][-1]: group.name for group in groups}
+    if max(sizes) <= _LIKE_SIZE * min(sizes):
+        return []
+    cases = " and ".join(f"{size:,} in {sizes[size]}" for size in (max(sizes), min(sizes)))
+    return [f"The runs differ in size: the last network's parameters are {cases}."]
 
 
 def _unequal_starts(groups: Sequence[Group]) -> list[str]:
@@ -74,6 +87,11 @@ def _unequal_starts(groups: Sequence[Group]) -> list[str]:
     ]
 
 
+def _value_used(run: Run, own_field: str, shared_field: str) -> Any:
+    own = run.settings.get(f"{run.settings['method']}.{own_field}")
+    return run.settings[shared_field] if own is None else own
+
+
 def _conditions(groups: Sequence[Group]) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
     """Yields each condition, the thing that shows it, and that thing's value by group name."""
     runs = {group.name: group.first for group in groups}
@@ -83,6 +101,13 @@ def _conditions(groups: Sequence[Group]) -> Iterator[tuple[str, str, Mapping[str
                 name: run.settings[field] for name, run in runs.items() if field in run.settings
             }
             yield condition, field, read
+    momenta = {name: _value_used(run, "momentum", "train.momentum") for name, run in runs.items()}
+    yield "training recipe", "the momentum", momenta
+    if len({run.settings["train.weight_decay"] for run in runs.values()}) == 1:  # else it is named
+        decays = {
+            n: _value_used(run, "later_decay", "train.weight_decay") for n, run in runs.items()
+        }
+        yield "training recipe", "the weight decay after the first task", decays
     checksums = {name: f"{run.images.crc:08x}" for name, run in runs.items() if run.images}
     have_same_tasks = len({repr(run.settings["data.task_sizes"]) for run in runs.values()}) == 1
     if have_same_tasks and are_different(run.images for run in runs.values()):

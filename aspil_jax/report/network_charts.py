@@ -1,6 +1,10 @@
 """The figures that look inside one saved network."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
 
 from aspil_jax.incremental.regions import Regions
 from aspil_jax.report.drawing import NEW_COLOUR, OLD_COLOUR, Picture, canvas, label
@@ -23,20 +27,24 @@ def pictures_of(inspection: Inspection) -> list[Picture]:
     return pictures
 
 
+def draw_confusion(axes: Axes, counts: np.ndarray, task_sizes: Sequence[int]) -> AxesImage:
+    shares = 100 * counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    for end in np.cumsum(task_sizes)[:-1]:
+        for draw in (axes.axhline, axes.axvline):
+            draw(end - 0.5, color="grey", linewidth=0.5)
+    axes.set(xlabel="Predicted class", ylabel="True class")
+    return axes.imshow(shares, vmin=0, vmax=100, cmap="Blues", interpolation="nearest")
+
+
 def _confusion(inspection: Inspection, counts: np.ndarray) -> Picture:
     figure = canvas(6.4, 5.4)
     axes = figure.subplots()
-    shares = 100 * counts / np.maximum(counts.sum(1, keepdims=True), 1)
-    image = axes.imshow(shares, vmin=0, vmax=100, cmap="Blues", interpolation="nearest")
+    image = draw_confusion(axes, counts, inspection.snapshot.task_sizes)
     figure.colorbar(image, label="Share of the true class (%)")
     if len(counts) <= _MOST_NAMED_CLASSES:
         names = [label(name) for name in inspection.class_names]
         axes.set_xticks(range(len(names)), names, rotation=90, size=7)
         axes.set_yticks(range(len(names)), names, size=7)
-    for end in inspection.task_ends[:-1]:
-        for draw in (axes.axhline, axes.axvline):
-            draw(end - 0.5, color="grey", linewidth=0.5)
-    axes.set(xlabel="Predicted class", ylabel="True class")
     caption = f"Confusion of {counts.sum():,.0f} images (figure 11). Lines divide the tasks."
     return Picture.of(figure, "confusion", caption)
 

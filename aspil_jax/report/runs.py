@@ -58,6 +58,8 @@ class Run:
             ) from error
         seed, method = values.pop("seed"), values["method"]
         settings = {name: value for name, value in values.items() if affects_results(name, method)}
+        if settings.get("memory.per_class"):
+            del settings["memory.size"]
         settings |= {f"code of {name}": digest for name, digest in folder.stored_plugins().items()}
         return cls(folder, seed, settings, results)
 

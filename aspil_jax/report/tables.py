@@ -1,6 +1,7 @@
 """A table, as text, Markdown, CSV, LaTeX or HTML. Each form escapes the names in it."""
 
 import csv
+import functools
 import html
 import io
 import re
@@ -48,6 +49,7 @@ class Table(NamedTuple):
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
+    caveat: str = ""  # Markdown and LaTeX have no title, so they carry this below the table
 
     def shown(self, escape: Callable[[str], str], plus_minus: str = "±") -> list[list[str]]:
         """Returns the header and the rows as text, with `escape` applied to each string."""
@@ -86,9 +88,11 @@ def as_text(table: Table) -> str:
 
 
 def as_markdown(table: Table) -> str:
-    header, *rows = table.shown(lambda text: _MARKDOWN_MARKS.sub(r"\\\g<0>", text))
+    escape = functools.partial(_MARKDOWN_MARKS.sub, r"\\\g<0>")
+    header, *rows = table.shown(escape)
     rule = ["---:" if is_number else "---" for is_number in table.numeric()]
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+    lines = "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+    return f"{lines}\n{escape(table.caveat)}\n" if table.caveat else lines
 
 
 def as_csv(table: Table) -> str:
@@ -114,11 +118,14 @@ def _csv_value(cell: Cell) -> object:
 
 
 def as_latex(table: Table) -> str:
-    shown = table.shown(lambda text: text.translate(str.maketrans(_LATEX_MARKS)), r"$\pm$")
+    marks = str.maketrans(_LATEX_MARKS)
+    shown = table.shown(lambda text: text.translate(marks), r"$\pm$")
     header, *rows = (" & ".join(row) + r" \\" for row in shown)
     alignment = "".join("r" if is_number else "l" for is_number in table.numeric())
     start, rule, end = rf"\begin{{tabular}}{{{alignment}}}", r"\hline", r"\end{tabular}"
-    return "\n".join([start, rule, header, rule, *rows, rule, end, ""])
+    caveat = rf"\multicolumn{{{len(alignment)}}}{{l}}{{{table.caveat.translate(marks)}}} \\"
+    below = [caveat] if table.caveat else []
+    return "\n".join([start, rule, header, rule, *rows, rule, *below, end, ""])
 
 
 def as_html(table: Table) -> str:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from aspil_jax.config.fields import needs_encoder
 from aspil_jax.methods import METHODS
-from aspil_jax.sweeps.protocols import CIFAR, CIFAR_6, CUB, MINI, MINI_6, Protocol
+from aspil_jax.report.paper_figures import Draw, figure_11, figure_14
+from aspil_jax.sweeps.protocols import CIFAR, CIFAR_6, CUB, MINI, MINI_5, MINI_6, Protocol
 from aspil_jax.training.schedules import FUSIONS
 
 Figures = tuple[float, ...]  # the paper's, for a sweep's first measures
@@ -23,6 +24,7 @@ class Sweep(NamedTuple):
     title: str
     rows: list[Row]
     measures: tuple[str, ...] = ("Average", "Last", "Forgetting")
+    draw: Draw | None = None  # its own figures, for the report
 
     @property
     def varied_fields(self) -> set[str]:
@@ -248,6 +250,18 @@ _ABLATIONS = {
     "figure9d": Sweep(
         "Figure 9(d): ASPIL on other backbones",
         [_on("resnet18", _HEADLINE), _on("resnet50", (76.89,)), _on("vgg16", (67.55,))],
+    ),
+    "figure11": Sweep(
+        "Figure 11: confusion on miniImageNet, without and with isolation",
+        [_without(part, (), MINI)._replace(tasks=5) for part in ("isolation", "")],
+        _OLD_AND_NEW,
+        figure_11,
+    ),
+    "figure14": Sweep(
+        "Figure 14: the margin loss on miniImageNet in 5 tasks",
+        [_without(part, (), MINI_5) for part in ("margin", "")],
+        _OLD_AND_NEW,
+        figure_14,
     ),
     "figure16c": Sweep(
         "Figure 16(c): fixed and growing old regions on CUB-200",

@@ -42,6 +42,9 @@ CIFAR_6 = Protocol(
 MINI = Protocol(
     "mini_imagenet", "mini_imagenet.py", {}, {**_SMALL_MINI, "data.task_sizes": (4,) * 5}
 )
+MINI_5 = MINI._replace(
+    name="mini_imagenet_5", full={"data.task_sizes": (20,) * 5, "train.epochs": 100}
+)
 MINI_6 = Protocol(
     "mini_imagenet_6",
     "mini_imagenet_6.py",

@@ -18,7 +18,7 @@ from aspil_jax.report.tables import Cell, Spread, Table
 from aspil_jax.storage.workdir import RESULTS_FILE, Workdir
 from aspil_jax.sweeps.catalogue import Row, Sweep
 from aspil_jax.system.interrupts import sigterm
-from aspil_jax.system.terminal import note
+from aspil_jax.system.terminal import note, plural
 
 
 class Job(NamedTuple):
@@ -133,7 +133,7 @@ def finished_groups(jobs: Sequence[Job]) -> list[Group]:
     return [Group(name, finished) for name, finished in runs.items() if finished]
 
 
-def title_of(sweep: Sweep, size: str, overrides: Mapping[str, str]) -> str:
+def _title_of(sweep: Sweep, size: str, overrides: Mapping[str, str]) -> str:
     """Returns a title that names every override, so that no changed run passes for the paper's."""
     changes = [f"{name}={value}" for name, value in overrides.items() if affects_some_method(name)]
     protocol = f"{size} protocol" + (f" with {', '.join(changes)}" if changes else "")
@@ -142,8 +142,18 @@ def title_of(sweep: Sweep, size: str, overrides: Mapping[str, str]) -> str:
     return f"{sweep.title} ({protocol})"
 
 
+def _caveat_of(size: str, overrides: Mapping[str, str]) -> str:
+    if changes := sum(map(affects_some_method, overrides)):
+        return f"Not the paper's protocol: {size} size, with {plural(changes, 'setting')} changed."
+    return "" if size == "full" else f"Not the paper's protocol: {size} size."
+
+
 def beside_the_paper(
-    sweep: Sweep, title: str, groups: Sequence[Group], diverged: Sequence[Job]
+    sweep: Sweep,
+    size: str,
+    overrides: Mapping[str, str],
+    groups: Sequence[Group],
+    diverged: Sequence[Job],
 ) -> Table:
     """Returns the sweep's table, with our figures and the paper's side by side."""
     ours, printed = {g.name: g for g in groups}, max(len(row.paper) for row in sweep.rows)
@@ -157,4 +167,5 @@ def beside_the_paper(
         paper = [Spread(value) for value in row.paper]
         rows.append([row.name, seeds, *figures, *paper, *[None] * (printed - len(paper))])
     theirs = [f"Paper's {name.lower()}" for name in sweep.measures[:printed]]
-    return Table("paper", title, ["Run", "Seeds", *sweep.measures, *theirs], rows)
+    header, title = ["Run", "Seeds", *sweep.measures, *theirs], _title_of(sweep, size, overrides)
+    return Table("paper", title, header, rows, _caveat_of(size, overrides))

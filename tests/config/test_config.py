@@ -114,6 +114,8 @@ def test_no_config_lets_weight_decay_outweigh_a_shrinking_cross_entropy(file, me
         ({"model.encoder": "vit", "model.backbone": "vgg16"}, "takes the backbone's place"),
         ({"wa.rate": 1}, "aspil does not read wa.rate"),
         ({"method": "lwf", "memory.size": 9}, "lwf does not read memory.size"),
+        ({"method": "lwf", "memory.per_class": 9}, "lwf does not read memory.per_class"),
+        ({"method": "er", "memory.size": 9, "memory.per_class": 2}, "memory.per_class is 2"),
     ],
 )
 def test_learn_refuses_a_setting_that_nothing_reads(overrides, cause, tmp_path):
@@ -139,9 +141,8 @@ def test_set_rates_reaches_every_method():
 @mock.patch.dict(FIELDS)
 def test_a_plugin_keeps_its_own_rate_unless_the_config_sets_all_rates(file):
     extend.add_method("mine", lambda _: None, fields={"rate": 0.5})
-    is_shared = file.stem in ("folder", "quickstart")
-    expected = 0.02 if file.stem == "folder_pretrained" else 0.03 if is_shared else 0.5
-    assert aspil_jax.load_config(file).mine.rate == expected
+    shared = {"folder": 0.03, "quickstart": 0.03, "folder_pretrained": 0.02, "imagenet_r": 1e-3}
+    assert aspil_jax.load_config(file).mine.rate == shared.get(file.stem, 0.5)
 
 
 def test_a_stored_config_may_hold_an_unloaded_plugins_fields_but_no_unknown_one_of_ours():

@@ -165,6 +165,12 @@ def test_seeds_are_named_for_the_whole_words_that_their_folders_share(variant, f
         ),
         ({"data.order_seed": 1}, {"class_names": list("xyzuvwt")}, "differ in class order"),
         ({"memory.size": 9}, {}, "differ in memory"),
+        ({"memory.per_class": 9}, {}, "differ in memory: memory.per_class is 0 in a; 9 in b"),
+        ({"train.weight_decay": 0.1}, {}, "train.weight_decay is 0.0005 in a; 0.1 in b"),
+        ({"method": "wa"}, {}, "weight decay after the first task is 0.0005 in a; 0.0002 in b"),
+        ({"train.momentum": 0.5}, {}, "the momentum is 0.9 in a; 0.5 in b"),
+        ({"method": "aspil", "aspil.momentum": 0.0}, {}, "the momentum is 0.9 in a; 0.0 in b"),
+        ({"method": "der"}, {"parameters": [1, 2, 3_000_000]}, "differ in size: .*3,000,000 in b"),
         ({"replay.head": "l2"}, {"accuracy": [70, 60, 50]}, "after the first task: "),
         ({"data.augment": "none"}, {}, "differ in augmentation"),
         ({"model.width": 16}, {}, "differ in backbone"),
@@ -175,7 +181,12 @@ def test_seeds_are_named_for_the_whole_words_that_their_folders_share(variant, f
 )
 def test_unequal_conditions_are_named(variant, fields, results, warning):
     groups = find_groups([variant("a"), variant("b", {"seed": 1, **fields}, **results)])
-    assert warning in warnings_about(groups)[0]
+    assert re.search(warning, warnings_about(groups)[0])
+
+
+def test_a_total_that_no_run_reads_is_no_difference(variant):
+    runs = [variant(str(size), {"memory.per_class": 5, "memory.size": size}) for size in (1, 2)]
+    assert warnings_about(find_groups(runs)) == []
 
 
 def test_a_method_with_no_memory_does_not_differ_in_memory(variant):

@@ -9,9 +9,14 @@ from tiny import ROOT, SGD_CONFIG
 
 from aspil_jax.cli import sweep as sweep_command
 from aspil_jax.config.fields import FIELDS
-from aspil_jax.config.values import flatten
+from aspil_jax.config.values import differences, flatten
 from aspil_jax.errors import TrainingDivergedError
 from aspil_jax.methods import METHODS, declare_method
+from aspil_jax.report import compose
+from aspil_jax.report.drawing import Picture
+from aspil_jax.report.paper_figures import figure_11, figure_14
+from aspil_jax.report.runs import find_groups
+from aspil_jax.report.tables import as_latex, as_markdown
 from aspil_jax.sweeps import catalogue, run
 from aspil_jax.sweeps.catalogue import all_sweeps
 from aspil_jax.sweeps.protocols import SIZES
@@ -116,6 +121,52 @@ def test_table_4_scores_the_old_classes_after_isolation(sweep, tmp_path, monkeyp
     assert results["revived_kept"] == [None, None]  # no ranking follows the revival
     assert old > 90 > new  # the head was fitted to the old classes alone
     assert row_of(table, "resnet10-isolated") == ["1", f"{old:.2f}", "2.00"]
+
+
+@pytest.mark.parametrize(
+    ("size", "overrides", "caveat"),
+    [
+        ("full", {"data.dir": "here"}, ""),
+        ("full", {"train.epochs": "2"}, "full size, with 1 setting changed."),
+        ("small", {}, "small size."),
+    ],
+)
+def test_latex_and_markdown_say_when_the_protocol_is_not_the_papers(size, overrides, caveat):
+    table = run.beside_the_paper(all_sweeps()["table8"], size, overrides, [], [])
+    for text in (as_latex(table), as_markdown(table)):
+        assert (f"Not the paper's protocol: {caveat}" in text) == bool(caveat)
+
+
+def test_figures_11_and_14_have_the_papers_protocols(tmp_path):
+    for name, field, sizes, epochs in (
+        ("figure11", "aspil.isolation", (10,) * 5, 200),
+        ("figure14", "aspil.margin_weight", (20,) * 5, 100),
+    ):
+        without, whole = (job.config for job in jobs_of(name, tmp_path))
+        assert list(differences(without, whole, "", "")) == [field]
+        assert (whole.data.name, whole.data.task_sizes) == ("mini_imagenet", sizes)
+        assert (whole.train.epochs, whole.memory.size) == (epochs, 2000)
+
+
+@pytest.mark.slow
+def test_figures_11_and_14_are_drawn_from_their_runs(sweep, tmp_path, monkeypatch):
+    monkeypatch.setattr(compose, "pictures_of", lambda _: [])
+    status, _, errors = sweep("figure14", "--only=no-margin", **{"model.gbf": "false"})
+    report = tmp_path / "reduced/reports/figure14"
+    assert (status, "Running aspil with two_layers on digits" in errors) == (0, True)
+    assert (report / "figures/figure14.png").is_file()
+    assert {"Not the paper's" in file.read_text() for file in report.glob("tables/*.tex")} == {True}
+
+    (group,) = find_groups([tmp_path / "reduced/mini_imagenet_5"])
+    (events,) = group.first.folder.path.glob("tensorboard/*")
+    events.with_suffix(".killed").write_bytes(events.read_bytes()[:-9])
+    monkeypatch.setattr(Picture, "of", lambda figure, *_: figure)
+    ((line,),) = (axes.lines for axes in figure_14([group])[0].axes)
+    assert len(line.get_ydata()) == 3  # of 4 epochs, isolation takes one
+    assert line.get_label().endswith(f": {group.first.results['final_accuracy']:.1f}%")
+    counts = group.first.folder.snapshot().confusion
+    drawn = figure_11([group])[0].axes[0].images[0].get_array()
+    np.testing.assert_allclose(drawn, 100 * counts / counts.sum(1, keepdims=True))
 
 
 def test_a_run_that_diverges_does_not_stop_the_others(sweep, monkeypatch):
