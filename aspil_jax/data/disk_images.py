@@ -82,6 +82,12 @@ class DiskImages(np.lib.mixins.NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(out, DiskImages) for out in options.get("out", ())):
+            return NotImplemented  # the file is never written to
+        read = (one[:] if isinstance(one, DiskImages) else one for one in inputs)
+        return getattr(ufunc, method)(*read, **options)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)

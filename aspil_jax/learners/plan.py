@@ -58,7 +58,7 @@ class Plan(Course):
         counts = np.bincount(self.curriculum.train.labels, minlength=seen)[:seen]
         if task == self.tasks[0] or self.method.keeps_all_data:
             return self.first_memory + int(counts.sum())
-        available = counts[:old].clip(max=self.method.memory_per_class or None).sum()
+        available = np.minimum(counts[:old], self.method.memory_per_class or counts.max()).sum()
         return int(counts[old:].sum() + min(available, self.method.memory_budget(old)))
 
     def scores(self, predicted: np.ndarray, task: int) -> Scores:

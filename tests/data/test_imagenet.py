@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from tiny_vit import write_encoder
 
 import aspil_jax
 from aspil_jax.data.sources.imagenet import CLASSES_OF_100
 from aspil_jax.data.tasks import load_curriculum
-from aspil_jax.methods import declare_method
+from aspil_jax.learners.plan import make_plan
 
 CLASSES_OF_R = [f"n{number:08d}" for number in range(200)]
 
@@ -54,7 +55,17 @@ def test_the_classes_come_in_the_toolboxes_order(tmp_path, file, folder, names, 
     for green, (images, labels) in enumerate((tasks.train, tasks.test)):
         assert images[:, 0, 0, :2].tolist() == [[order[label], green] for label in labels]
         assert len(labels) == len(names)
-    declare_method(aspil_jax.load_config(file))
+
+
+def test_imagenet_r_plans_a_pretrained_vit_with_a_memory_that_grows(tmp_path):
+    write_tree(tmp_path, CLASSES_OF_R, "test")
+    config = aspil_jax.load_config("imagenet_r.py")
+    config.data.dir, config.data.image_size = str(tmp_path), 8
+    config.model.pretrained = str(write_encoder(tmp_path / "vit"))
+    with pytest.warns(UserWarning, match="do not compare"):
+        plan = make_plan(config)
+    assert plan.pretrained
+    assert (plan.method.architecture.backbone, plan.method.memory_budget(200)) == ("vit", 4000)
 
 
 @pytest.mark.parametrize(
