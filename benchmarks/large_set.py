@@ -5,7 +5,7 @@ python -m benchmarks.large_set FOLDER [--images=130000] [--tasks=10]
 It generates ImageNet-100's tree in FOLDER, where each image takes 0.16 MB once decoded, and deletes
 it afterwards. It then runs the tasks of `imagenet100.py`, for one epoch each, and of
 `simplecil`. The network is one convolution and the encoder one narrow block, so the peaks are the
-data's, and no real network's steps would wait longer for their input. Each part has a new process.
+data's, and the steps are far shorter than a real network's. Each part has a new process.
 """
 
 import argparse

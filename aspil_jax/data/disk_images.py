@@ -1,7 +1,9 @@
 """Decoded images that stay in a file, and are read as they are asked for."""
 
 import dataclasses
+import io
 import math
+import os
 import threading
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -26,6 +28,13 @@ class PixelFile:
 
     def __del__(self) -> None:
         self.stream.close()
+
+    def read_ahead(self, rows: np.ndarray) -> None:
+        """Asks the system for all of the rows at once, so that the disk can overlap their reads."""
+        size = math.prod(self.image_shape)
+        if hasattr(os, "posix_fadvise") and not isinstance(self.stream, io.BytesIO):
+            for row in rows.tolist():
+                os.posix_fadvise(self.stream.fileno(), row * size, size, os.POSIX_FADV_WILLNEED)
 
     def read_into(self, image: np.ndarray, row: int) -> None:
         with self._lock:
@@ -71,6 +80,7 @@ class DiskImages(np.lib.mixins.NDArrayOperatorsMixin):
         if isinstance(index, tuple):
             return np.asarray(self)[index]
         rows = np.asarray(self.rows[index])
+        self.file.read_ahead(rows[rows >= 0])
         images = np.empty((rows.size, *self.shape[1:]), np.uint8)
         for image, row in zip(images, rows.ravel().tolist(), strict=True):
             if row < 0:
