@@ -31,7 +31,14 @@ def forget(flags: Namespace) -> None:
 
 
 def _apply(workdir: str, change: edits.Change) -> TaskSnapshot:
-    snapshot = edits.apply(workdir, change)
+    before = []
+
+    def watched(saved: TaskSnapshot) -> TaskSnapshot:
+        before.extend(saved.results["edits"])
+        return change(saved)
+
+    snapshot = edits.apply(workdir, watched)
+    made = ", ".join(map(edit_in_words, snapshot.results["edits"][len(before) :]))
     classes = plural(len(snapshot.class_names), "class", "classes")
-    print(f"{printable(edit_in_words(snapshot.results['edits'][-1]))}. The model has {classes}.")
+    print(f"{printable(made)}. The model has {classes}.")
     return snapshot
