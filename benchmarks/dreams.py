@@ -38,6 +38,8 @@ def main(workdir: str, sheet: str) -> None:
     folder = Workdir(workdir)
     last = folder.snapshot()
     old, curriculum = folder.snapshot(last.task - 1), load_curriculum(folder.stored_config().data)
+    assert isinstance(old, NetworkSnapshot)
+    assert isinstance(last, NetworkSnapshot)
     real = np.random.default_rng(0).permutation(curriculum.new_images(last.task).images)
     dreams, classes = dreams_of(last, real[:_DREAMS]), len(old.class_names)
     labels = Embedder(old.architecture, old.variables)(dreams).logits[:, :classes].argmax(1)

@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from aspil_jax.config.values import default_config, with_overrides
-from aspil_jax.experiment.own_evaluation import averaging_flips, evaluation_on_own_images
+from aspil_jax.experiment.stored_evaluation import averaging_flips, evaluation_without_data
 from aspil_jax.inference.answers import answers_on
 from aspil_jax.inference.predictor import Predictor
 from aspil_jax.photos.left_out import without_themselves
@@ -32,7 +32,7 @@ def run(flags: Namespace) -> None:
         )
         scored = answers.record(snapshot)
     else:
-        scored = evaluation_on_own_images(workdir, snapshot, flags.data_location | flags.overrides)
+        scored = evaluation_without_data(workdir, snapshot, flags.data_location | flags.overrides)
     print(json.dumps(scored, indent=2) if flags.format == "json" else evaluation_table(scored))
     if page:
         answers, left_out = without_themselves(answers, snapshot)

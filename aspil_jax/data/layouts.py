@@ -29,13 +29,13 @@ def class_folders(root: Path, known: Collection[str] = (), layout: str = "auto")
 
     The layout "plain" takes `root/CLASS/`, or `root/train/CLASS/` beside `val/` or `test/`.
     """
-    train, held_out, scored_on = _Layout(known, is_plain=layout != "auto").read(root)
+    train, held_out, scored_on = _FolderReader(known, is_plain=layout != "auto").read(root)
     if layout != FORMAT_1_LAYOUT:
         train, held_out = (without_masks(part, layout == "plain") for part in (train, held_out))
     return Splits(train, held_out, scored_on)
 
 
-class _Layout:
+class _FolderReader:
     def __init__(self, known: Collection[str], is_plain: bool) -> None:
         self._known, self._is_plain = set(known), is_plain
         # One walk looks ahead, so that the other reports only on the folders that are read.

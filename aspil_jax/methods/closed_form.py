@@ -8,7 +8,7 @@ from aspil_jax.heads.head import HeadSettings
 from aspil_jax.methods.entry import with_fields
 from aspil_jax.methods.method import SolvedMethod, require_one_input, scaled_epochs
 from aspil_jax.models.backbones.vit import ADAPTER
-from aspil_jax.models.variables import Path, is_in_head
+from aspil_jax.models.variables import ParameterPath, is_in_head
 from aspil_jax.training.stage import Stage
 from aspil_jax.training.terms import CrossEntropy
 
@@ -40,7 +40,7 @@ def ranpac(config: ConfigDict) -> SolvedMethod:
     return SolvedMethod(head, stage if own.adapter else None)
 
 
-def _is_adapted(path: Path) -> bool:
+def _is_adapted(path: ParameterPath) -> bool:
     return ADAPTER in path or is_in_head(path)
 
 

@@ -16,7 +16,7 @@ from aspil_jax.methods.entry import RATE, with_fields
 from aspil_jax.methods.method import Method, one_stage, with_one_more_branch
 from aspil_jax.methods.wa import aligned
 from aspil_jax.models.layers import Mode
-from aspil_jax.models.variables import Path
+from aspil_jax.models.variables import ParameterPath
 from aspil_jax.training import losses
 from aspil_jax.training.companion import Companion
 from aspil_jax.training.stage import Scope
@@ -47,7 +47,7 @@ class NewClassOrOld(Term):
         )
 
 
-def outside_the_first_backbone(path: Path) -> bool:
+def outside_the_first_backbone(path: ParameterPath) -> bool:
     return path[0] != "backbone"
 
 

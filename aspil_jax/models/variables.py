@@ -18,7 +18,7 @@ from aspil_jax.models.channels import (
 )
 from aspil_jax.models.layers import Mode
 
-Path = tuple[str, ...]  # the names from the top of the parameters down to one array
+ParameterPath = tuple[str, ...]  # the names from the top of the parameters down to one array
 Initialiser = Callable[[jax.Array], Tree]  # takes a random key
 
 
@@ -92,16 +92,16 @@ def with_head(variables: Tree, **arrays: np.ndarray) -> Tree:
     return {**variables, "params": {**params, "head": {**params["head"], **arrays}}}
 
 
-def leaves_where(is_chosen: Callable[[Path], bool], params: Tree) -> Tree:
+def leaves_where(is_chosen: Callable[[ParameterPath], bool], params: Tree) -> Tree:
     """Returns a tree like `params` that is True for each array whose path is chosen."""
     return jax.tree.map_with_path(lambda path, _: is_chosen(path_of(path)), params)
 
 
-def path_of(keys: jax.tree_util.KeyPath) -> Path:
+def path_of(keys: jax.tree_util.KeyPath) -> ParameterPath:
     return tuple(key.key for key in keys)
 
 
-def is_in_head(path: Path) -> bool:
+def is_in_head(path: ParameterPath) -> bool:
     return path[0] == "head"
 
 

@@ -15,7 +15,7 @@ from aspil_jax.errors import InputError, require_choice
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.growth import in_earlier_branches
 from aspil_jax.models.network import Architecture, parameter_layout
-from aspil_jax.models.variables import Path, is_in_head, leaves_where
+from aspil_jax.models.variables import ParameterPath, is_in_head, leaves_where
 from aspil_jax.training.companion import Companion, Teacher
 from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.region_policy import RegionPolicy
@@ -55,7 +55,7 @@ class Stage:
     constrain: Callable[[Tree, Tree, Classes], Tree] | None = None
     conclude: Callable[[Outcome], Tree] | None = None  # returns the stage's final variables
     # Takes a parameter's path, as ("head", "kernel"); returns True if the stage may change it.
-    trains: Callable[[Path], bool] | None = None
+    trains: Callable[[ParameterPath], bool] | None = None
     optimiser: str | None = None  # in place of `train.optimiser`
     weight_decay: float | None = None  # in place of `train.weight_decay`
     start: Callable[[Outcome], Tree] | None = None  # returns the stage's first variables
@@ -89,7 +89,7 @@ class Stage:
     def frozen_parameters(self, architecture: Architecture) -> Tree:
         """Returns True for each parameter that the stage leaves as it is in all its entries."""
 
-        def is_frozen(path: Path) -> bool:
+        def is_frozen(path: ParameterPath) -> bool:
             if self.scope is Scope.COMPANION or (self.scope is Scope.HEAD and not is_in_head(path)):
                 return True
             return bool(self.trains and not self.trains(path))
@@ -99,9 +99,9 @@ class Stage:
             return jax.tree.map(operator.or_, frozen, in_earlier_branches(architecture))
         return frozen
 
-    def frozen_modules(self, architecture: Architecture) -> frozenset[Path]:
+    def frozen_modules(self, architecture: Architecture) -> frozenset[ParameterPath]:
         """Returns the paths of the modules in which the stage changes no parameter."""
-        modules: dict[bool, set[Path]] = {True: set(), False: set()}
+        modules: dict[bool, set[ParameterPath]] = {True: set(), False: set()}
         for path, is_frozen in flatten_dict(self.frozen_parameters(architecture)).items():
             modules[is_frozen].update(path[:length] for length in range(1, len(path)))
         return frozenset(modules[True] - modules[False])

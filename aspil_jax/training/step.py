@@ -6,7 +6,7 @@ import optax
 
 from aspil_jax.models.channels import Tree, has_stock_layers
 from aspil_jax.models.network import parameter_layout
-from aspil_jax.models.variables import Path, path_of
+from aspil_jax.models.variables import ParameterPath, path_of
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import Batches
 from aspil_jax.training.forward_pass import MIXUP_STREAM, ForwardPass, image_keys
@@ -111,7 +111,9 @@ def _gradients(
     return (stage.steer(own, reference), companion), statistics, values
 
 
-def _shared_statistics(statistics: tuple[Tree, Tree], frozen: frozenset[Path]) -> tuple[Tree, Tree]:
+def _shared_statistics(
+    statistics: tuple[Tree, Tree], frozen: frozenset[ParameterPath]
+) -> tuple[Tree, Tree]:
     """Returns the devices' mean, except in frozen modules, where it would only add rounding."""
 
     def shared(keys: jax.tree_util.KeyPath, values: jax.Array) -> jax.Array:

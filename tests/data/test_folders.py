@@ -9,7 +9,7 @@ from PIL import Image
 from aspil_jax import InputError
 from aspil_jax.config.values import resolve
 from aspil_jax.data import decoding, folders
-from aspil_jax.data.sources import own_images
+from aspil_jax.data.sources import folder_set
 from aspil_jax.storage import migrations
 
 
@@ -180,9 +180,9 @@ def test_a_format_1_run_on_folders_keeps_its_reading_and_its_split(tmp_path):
     for digit, name in enumerate("ab"):
         write_folder(tmp_path / name, {side: (digit, range(3)) for side in ("front", "side")})
     stored = {"data": {"name": "folders", "dir": str(tmp_path), "task_sizes": [2]}}
-    assert sizes(own_images.load(resolve(migrations.current_config(stored)).data)) == [
+    assert sizes(folder_set.load(resolve(migrations.current_config(stored)).data)) == [
         [5, 5],
         [1, 1],
     ]
     with pytest.raises(InputError, match="two ways"):
-        own_images.load(resolve(stored).data)
+        folder_set.load(resolve(stored).data)

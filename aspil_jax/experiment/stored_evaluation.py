@@ -27,7 +27,7 @@ def averaging_flips(snapshot: TaskSnapshot) -> NetworkSnapshot:
     return dataclasses.replace(snapshot, architecture=architecture)
 
 
-def evaluation_on_own_images(
+def evaluation_without_data(
     workdir: Workdir, snapshot: TaskSnapshot, location: dict[str, str]
 ) -> dict[str, Any]:
     """Returns what `eval` prints without --data. `location` overrides where the data set lies."""
