@@ -14,12 +14,17 @@ _HEAP = re.compile(
     r"(jpe?g|png)?(images?|imgs?)|jpe?g|png|(photo|pic|picture|file|dataset|original|input)s?"
     r"|data|set|all|raw|archive|dcim"
 )
-_OCCASION = re.compile(
+_SITTING = re.compile(
     r"(shoot|session|visit|take|batch|run|roll|day|week|month|cam|camera|video|clip)s?"
-    r"|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+)
+_CALENDAR = re.compile(
+    r"jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
     r"|oct(ober)?|(nov|dec)(ember)?|(mon|tues|wednes|thurs|fri|satur|sun)day"
 )
-_DATE = re.compile(r"^(19|20)\d\d|[\W_](19|20)\d\d([\W_]|$)|\d\d?[-._]\d\d?[-._]\d\d")
+_DATE = re.compile(
+    r"^(19|20)\d\d(0[1-9]|1[0-2]|\D|$)|[\W_](19|20)\d\d([\W_]|$)|\d\d?[-._]\d\d?[-._]\d\d"
+    r"|^1\d\d[A-Z_][A-Z_\d]{4}$"  # a camera's own folder, such as 100CANON
+)
 _MARKED = re.compile(r"[#@$~_]+[^\W\d_][\w -]*")
 _SET_ASIDE = re.compile(r"(?i)images|imgs|all|backups?|thumb(nail)?s")
 _COPY = re.compile(r"(?i)^copy of |[\W_]+(copy|backup|bak)[\W\d]*$| \(\d+\)$")
@@ -29,7 +34,9 @@ _GIVE_A_LIST = "sort the images into class folders, or give a list of their path
 def as_heaps(files: ClassFiles, known: Collection[str]) -> str | None:
     """Returns the other reading if all the classes seem to be splits or wrappers."""
     first, *others = names = sorted({name for _, name in files})
-    is_wrapper = not others and (role_of(first) or files[0][0].parent.parent.name == first)
+    folder = files[0][0].parent
+    is_around_one = folder.parent.name == first and not is_occasion(folder.name)
+    is_wrapper = not others and (role_of(first) or is_around_one)
     if is_wrapper or are_splits_of_one_set(names) or all(map(_is_heap, names)):
         return f"As splits or wrappers whose images have no class folders: {_GIVE_A_LIST}"
     if others:
@@ -42,12 +49,9 @@ def as_heaps(files: ClassFiles, known: Collection[str]) -> str | None:
     return None
 
 
-def as_a_level_above(inside: Mapping[str, Sequence[str]], count: int) -> str | None:
-    """Returns the other reading if the classes may be one level down.
-
-    `inside` has the names in those of the `count` folders that hold little but folders.
-    """
-    inside = {outer: list(filter(_may_be_a_class, names)) for outer, names in inside.items()}
+def as_a_level_above(inside: Mapping[str, Sequence[str]]) -> str | None:
+    """Returns the other reading if the classes may be those `inside` each folder."""
+    count = len(inside)
     counts = Counter(name for names in inside.values() for name in names)
     shared = {name: times for name, times in counts.items() if times > 1}
     sharing = sum(not shared.keys().isdisjoint(names) for names in inside.values())
@@ -68,11 +72,18 @@ def as_a_level_above(inside: Mapping[str, Sequence[str]], count: int) -> str | N
     return None
 
 
-def as_a_stray(name: str, below: Collection[str], siblings: Collection[str]) -> str | None:
-    """Returns the other reading if one folder is unlike its `siblings`, which include it."""
+def as_a_stray(
+    name: str, below: Collection[str], classes: Sequence[str], siblings: Collection[str]
+) -> str | None:
+    """Returns the other reading if one folder is unlike its `siblings`, which include it.
+
+    `below` has all the names under it, and `classes` has those that may be classes.
+    """
     copied = sorted(n for n in {*below, _COPY.sub("", name)} if n != name and n in siblings)
     if copied and not name.isdigit():  # numbered classes may have numbered shoots
         return f"With {name} as a second copy of {some(copied)}: move it out"
+    if classes and is_occasion(name) and re.search(r"\d|^[a-zA-Z]+$", name):  # not "spring roll"
+        return f"With {name} as a session of the classes {some(classes)}: move those out of it"
     if _is_set_aside(name):
         alike = sum(
             n[0] == name[0] if _MARKED.fullmatch(name) else _is_set_aside(n) for n in siblings
@@ -91,9 +102,15 @@ def _is_heap(name: str) -> bool:
     return bool(words) and name.isascii() and all(_HEAP.fullmatch(w) or role_of(w) for w in words)
 
 
-def _may_be_a_class(name: str) -> bool:
-    is_occasion = _DATE.search(name) or any(map(_OCCASION.fullmatch, words_of(name)))
-    return not is_occasion and (name.lower() == "train" or not _is_heap(name))
+def is_occasion(name: str) -> bool:
+    """Returns True for `run_2` and `June`, but not for `run`, which may be a class."""
+    words = words_of(name)
+    is_sitting = any(map(_SITTING.fullmatch, words)) and words != [name.lower()]
+    return is_sitting or bool(_DATE.search(name)) or any(map(_CALENDAR.fullmatch, words))
+
+
+def may_be_a_class(name: str) -> bool:
+    return not is_occasion(name) and (name.lower() == "train" or not _is_heap(name))
 
 
 def _whole_words(name: str) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aspil_jax.data.class_names import means_unlabelled
-from aspil_jax.data.list_columns import Chosen, UnclearLabelsError, named_cells
+from aspil_jax.data.list_columns import Chosen, named_cells
 from aspil_jax.data.list_files import NearbyFiles
 from aspil_jax.data.list_formats import ADVICE, rows_of
 from aspil_jax.data.list_labels import label_names
@@ -55,7 +55,7 @@ def listed_images(
     rows = named_cells(rows_of(table), table, chosen, nearby.has)
     for line, path, labels, *_ in rows:
         if not path or "" in labels:
-            raise UnclearLabelsError(f"{table}, line {line}: it gives no path and label. {ADVICE}")
+            raise InputError(f"{table}, line {line}: it gives no path and label. {ADVICE}")
         if "\n" in path + "".join(labels):
             raise InputError(f"{table}, line {line}: a cell spans several lines. Check its quotes.")
     names = label_names(rows, table, set(known), is_plain)

@@ -52,6 +52,8 @@ class _FolderReader:
         except InputError as error:
             offer = lists_beside.offer_of(self._scout.lists | self._walk.lists)
             raise InputError(f"{error}{offer}") from error
+        # A model may know the class "train", and that says nothing about a download's train/.
+        is_settled = self._is_plain or any(not role_of(n) for n in self._known.intersection(names))
         tables = set() if is_settled else self._scout.lists | self._walk.lists
         if table := lists_beside.disagreeing(tables, train + held_out):
             raise _ambiguity(root, f"By the labels in a list: give {table}", names)
@@ -63,6 +65,8 @@ class _FolderReader:
         if (train := self._training_folder(folder)) or self._has_scoring_splits_alone(folder):
             return self._by_split(folder, train)
         if self._has_splits_in_each_class(folder):
+            if other := self._as_a_level_above(folder):
+                raise _ambiguity(folder, other, self._names(folder))
             return self._by_class_then_split(folder)
         self._require_clear_classes(folder)
         files = self._walk.classes(folder)
@@ -98,8 +102,12 @@ class _FolderReader:
             return folder
         # A new model would hardly start with one class, but a later call may well bring one.
         is_named_so = only.name == folder.name or _IMAGE_FOLDER.fullmatch(only.name)
-        if is_named_so or self._known.intersection(names) or (len(names) > 1 and not self._known):
+        are_shoots = all(map(folder_doubts.is_occasion, names))
+        is_first_set = len(names) > 1 and not self._known and not are_shoots
+        if is_named_so or is_first_set or self._known.intersection(names):
             return self._unwrapped(only, is_split)
+        if are_shoots and self._known:
+            return folder
         other = f"As a wrapper around the classes {some(names)}: give {innermost}"
         raise _ambiguity(folder, other, self._names(folder))
 
@@ -114,6 +122,23 @@ class _FolderReader:
     def _names_below(self, folder: Path, depth: int = 3) -> set[str]:
         inside = self._peek(folder).folders if depth > 1 else []
         return set(self._names(folder)).union(*(self._names_below(f, depth - 1) for f in inside))
+
+    def _possible_classes(self, folder: Path) -> list[str]:
+        """Returns the names in a folder of little but folders, through dates, shoots and splits."""
+        loose, folders, _ = self._peek(folder := self._innermost(folder))
+        found = []
+        for name, inner in zip(self._names(folder), folders, strict=True):
+            is_class = name in self._known or folder_doubts.may_be_a_class(name)
+            below = [] if is_class and not role_of(name) else self._possible_classes(inner)
+            found += below or [name] * is_class
+        return list(dict.fromkeys(found)) if len(folders) > len(loose) else []
+
+    def _as_a_level_above(self, folder: Path) -> str | None:
+        names, folders = self._names(folder), self._peek(folder).folders
+        if not self._known.isdisjoint(names):
+            return None
+        inside = dict(zip(names, map(self._possible_classes, folders), strict=True))
+        return folder_doubts.as_a_level_above(inside)
 
     def _holds_only_folders(self, folder: Path) -> bool:
         return bool(self._peek(folder).folders) and not self._peek(folder).images
@@ -208,16 +233,11 @@ class _FolderReader:
         siblings, folders = set(names), list(zip(names, self._peek(folder).folders, strict=True))
         doubts = []
         if not are_settled and self._known.isdisjoint(names):
-            inside = {
-                name: self._names(self._innermost(inner))
-                for name, inner in folders
-                if len(self._peek(inner).folders) > len(self._peek(inner).images)
-            }
             if len(names) > 1:
                 sets = [self._innermost(inner) for _, inner in folders]
                 for one in filter(self._training_folder, sets):
                     doubts.append(f"As other files beside a data set: give {one}")
-                doubts.append(folder_doubts.as_a_level_above(inside, len(names)) or "")
+                doubts.append(self._as_a_level_above(folder) or "")
             elif names and len(self._peek(folders[0][1]).folders) > 1:
                 note(
                     f"warning: all of {folders[0][1]} counts as one class. If the folders inside "
@@ -225,8 +245,8 @@ class _FolderReader:
                 )
         for name, inner in folders:
             if name not in self._known and not any(doubts):
-                below = self._names_below(inner)
-                doubts = [folder_doubts.as_a_stray(name, below, siblings) or ""]
+                below, inside = self._names_below(inner), self._possible_classes(inner)
+                doubts = [folder_doubts.as_a_stray(name, below, inside, siblings) or ""]
         if other := next(filter(None, doubts), None):
             raise _ambiguity(folder, other, names)
 

@@ -20,12 +20,13 @@ _HEADINGS = {  # each column's, by preference
         *("(label|class|category)name", "labels?", "class", "category", "target|species"),
         "classes|choice|(label|class|category)(id|idx|index)",
     ),
-    "split": ("(data)?split|isvalid", "set|subset|usage|partition|phase"),
+    "split": ("(data)?split|is(valid|val|test|train)", "set|subset|usage|partition|phase"),
     "group": ("group(id|name|s)?",),
 }
 _SET = re.compile(r"(?i)1([.,]0+)?(e\+0+)?|true")
 _UNSET = re.compile(r"(?i)0([.,]0+)?(e\+0+)?|false|")
 _OF_ROW_NUMBERS = ("", "id", "index", "unnamed0")
+_OF_FOLDS = ("fold", "kfold")
 _FEW_ROWS = 5  # more cells than this that all differ are ids or captions
 
 
@@ -37,7 +38,7 @@ class Chosen(NamedTuple):
 
 
 class UnclearLabelsError(InputError):
-    """A list names images, but its labels cannot be taken as they are."""
+    """A list names images, but it is unclear which cells are their labels."""
 
 
 class Row(NamedTuple):
@@ -62,9 +63,10 @@ def named_cells(rows: Rows, table: Path, chosen: Chosen, is_id: Callable[[str], 
     used = {"path": path, "label": labels, "split": split, "group": group}
     told = (f"{kind} from {grid.titles(places)}" for kind, places in used.items() if places)
     note(f"Reading {table}: {', '.join(told)}.")
-    if split and _plain(grid.header[split[0]]) == "isvalid":  # as fastai marks them
+    if split and (marked := re.fullmatch("is(.+)", _plain(grid.header[split[0]]))):  # as in fastai
+        others = "test" if marked[1] == "train" else "train"
         grid.columns[split[0]] = [
-            "val" if _SET.fullmatch(cell) else "train" if _UNSET.fullmatch(cell) else cell
+            marked[1] if _SET.fullmatch(cell) else others if _UNSET.fullmatch(cell) else cell
             for cell in grid.columns[split[0]]
         ]
     for line, cells in rows:
@@ -227,9 +229,10 @@ class _Grid:
         return sum(counts[cell] for cell in filter(_is_yes_or_no, counts)) > 0.75 * counts.total()
 
     def _may_be_labels(self, place: int) -> bool:
-        """Returns False for the rows' own numbers, and for remarks, which are mostly blank."""
-        cells, is_an_id = self.columns[place], _plain(self.header[place]) in _OF_ROW_NUMBERS
-        return 2 * cells.count("") < len(cells) and not (is_an_id and self._never_repeats(place))
+        """Returns False for the rows' own numbers, folds, and remarks, which are mostly blank."""
+        cells, heading = self.columns[place], _plain(self.header[place])
+        is_an_id = heading in _OF_ROW_NUMBERS and self._never_repeats(place)
+        return 2 * cells.count("") < len(cells) and not is_an_id and heading not in _OF_FOLDS
 
     def _never_repeats(self, place: int) -> bool:
         return len(set(self.columns[place])) == len(self._lines) > _FEW_ROWS

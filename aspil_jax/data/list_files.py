@@ -28,39 +28,47 @@ class NearbyFiles:
 
     def of(self, rows: Sequence[Row]) -> list[Path]:
         """Returns each row's file. One that is not found is left for the decoder to report."""
+        every = self.candidates(rows)
+        for row, files in zip(rows, every, strict=True):
+            if len(files) > 1:
+                raise InputError(
+                    f"{self._table}, line {row.line}: {row.path!r} may be any of these files. "
+                    f"Write out the paths, or move the others away.{bulleted(files[:5])}"
+                )
+        return [
+            files[0] if files else _as_written(self._folder, row.path)
+            for row, files in zip(rows, every, strict=True)
+        ]
+
+    def candidates(self, rows: Sequence[Row]) -> list[list[Path]]:
+        """Returns the files that each row may mean."""
         for folder in (self._folder, Path(os.path.abspath(self._folder)).parent):
             if any(os.path.isfile(_as_written(folder, row.path)) for row in rows):
-                return [_as_written(folder, row.path) for row in rows]
+                return [[_as_written(folder, row.path)] for row in rows]
         matches = [self._matches(row.path) for row in rows]
         # train/ and test/ may both have a 1.jpg, and one must never stand in for the other.
         roles = [role_of(row.split) or role_of(self._table.stem) or "train" for row in rows]
         own = [self._in_split(*pair) for pair in zip(matches, roles, strict=True)]
         with_folders = {role for role, files in zip(roles, own, strict=True) if files}
-        files = [
-            self._only(in_split if role in with_folders else anywhere, row)
+        every = [
+            _in_its_class(in_split if role in with_folders else anywhere, row)
             for row, role, in_split, anywhere in zip(rows, roles, own, matches, strict=True)
         ]
-        if found := [file for file, some in zip(files, matches, strict=True) if some]:
-            note(f"Found its images in {os.path.commonpath({f.parent for f in found}) or '.'}.")
-        return files
+        if folders := {file.parent for files in every for file in files}:
+            note(f"Found its images in {os.path.commonpath(folders) or '.'}.")
+        return every
 
     def _in_split(self, files: list[Path], role: str) -> list[Path]:
         return [f for f in files if role in map(role_of, f.parent.relative_to(self._folder).parts)]
-
-    def _only(self, files: list[Path], row: Row) -> Path:
-        files = [file for file in files if class_name(file.parent.name) in row.labels] or files
-        if len(files) > 1:
-            raise InputError(
-                f"{self._table}, line {row.line}: {row.path!r} may be any of these files. Write "
-                f"out the paths, or move the others away.{bulleted(files[:5])}"
-            )
-        return files[0] if files else _as_written(self._folder, row.path)
 
     def _matches(self, cell: str) -> list[Path]:
         *folders, name = class_name(cell).replace("\\", "/").removeprefix("./").split("/")
         ending = "/".join(["", *folders])
         files = self._by_name.get(name) or self._by_name.get(name.removesuffix(".0"), [])  # pandas
-        return [file for file in files if class_name(f"/{file.parent.as_posix()}").endswith(ending)]
+        if found := [file for file in files if _text(file.parent).endswith(ending)]:
+            return found
+        # A list from another machine has that machine's folders in front.
+        return [f for f in files if ending.endswith(_text(f.parent.relative_to(self._folder)))]
 
     @functools.cached_property
     def _by_name(self) -> dict[str, list[Path]]:
@@ -69,6 +77,14 @@ class NearbyFiles:
             for name in (file.name, file.stem):
                 by_name.setdefault(class_name(name), []).append(file)
         return by_name
+
+
+def _text(folder: Path) -> str:
+    return class_name(f"/{folder.as_posix()}")
+
+
+def _in_its_class(files: list[Path], row: Row) -> list[Path]:
+    return [file for file in files if class_name(file.parent.name) in row.labels] or files
 
 
 def _images(folder: Path, depth: int) -> Iterator[Path]:

@@ -8,7 +8,8 @@ from decimal import Decimal
 from pathlib import Path
 
 from aspil_jax.data.class_names import class_name
-from aspil_jax.data.list_columns import Row, UnclearLabelsError
+from aspil_jax.data.list_columns import Row
+from aspil_jax.errors import InputError
 from aspil_jax.system.terminal import bulleted, plural
 
 # What pandas, R, databases and spreadsheets write for no value. "none" and "Na" are names.
@@ -43,7 +44,7 @@ def label_names(
             faults.append(f"line {line}: {labels[0]!r} {doubt}")
     if faults:
         plain = " If these are names, add --config.data.layout=plain." * bool(doubts)
-        raise UnclearLabelsError(
+        raise InputError(
             f"{table} has {plural(len(faults), 'line')} without one class name. Correct or remove "
             f"each.{plain}{bulleted(faults[:_MOST_SHOWN] + ['...'] * (len(faults) > _MOST_SHOWN))}"
         )

@@ -81,16 +81,18 @@ def _flat_twins(pairs: list[list[Path]]) -> list[Path]:
 
 
 def _flat_class(files: ClassFiles) -> list[Path]:
-    """Returns some masks if they fill a folder that is named for them, beside folders of photos."""
+    """Returns some masks if they fill a folder named for them, and the others have more colours."""
 
-    def are_flat(sample: Iterable[Path]) -> bool:
-        return all(_has_few_colours(file, _FLAT_COLOURS) for file in sample)
+    def are_flat(sample: Iterable[Path], most: int) -> bool:
+        return all(_has_few_colours(file, most, "JPEG") for file in sample)
 
     suspects = set(filter(is_named_like_a_mask, {name for _, name in files}))
     for suspect in sorted(suspects):
         sample = _some([file for file, name in files if name == suspect])
-        if are_flat(sample) and not are_flat(_some([f for f, n in files if n not in suspects])):
-            return list(sample)
+        others = _some([file for file, name in files if name not in suspects])
+        for most in (_FLAT_COLOURS, _GREY_COLOURS):
+            if are_flat(sample, most) and not are_flat(others, most):
+                return list(sample)
     return []
 
 

@@ -1,6 +1,7 @@
 """Labelled images in their splits, and the names that people give to splits."""
 
 import functools
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -41,9 +42,12 @@ def is_split_name(text: str) -> bool:
 
 def are_splits_of_one_set(names: Sequence[str]) -> bool:
     """Returns True for `train_images` and `test_images`, but not `toy_train` and `test_tube`."""
-    others = {tuple(word for word in words_of(name) if not role_of(word)) for name in names}
-    roles = set(map(role_of, names))
-    return len(others) == 1 and "train" in roles and None not in roles
+    rest = {n: {word for word in words_of(n) if not role_of(word)} for n in filter(role_of, names)}
+    return any(
+        rest[train] == rest[other] or (rest[train] < rest[other] and len(rest) == len(names))
+        for train, other in itertools.permutations(rest, 2)
+        if role_of(train) == "train" != role_of(other)
+    )
 
 
 def words_of(name: str) -> list[str]:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from trees import classes, read, tree
 
 from aspil_jax import InputError
+from aspil_jax.report.predictions import WRITERS, Prediction
 
 
 def spelled(*words):
@@ -133,6 +134,13 @@ ROWS = "1.jpg,apple\n2.jpg,bowl\n3.jpg,apple\n4.jpg,bowl\n"
         (grid(["art", "photo"], NAMES, "{}/images/{}/1.jpg"), "the classes apple"),
         (grid(RUNS, NAMES, "train/{}/{}/1.jpg"), "the classes apple"),
         (grid(["images", "masks"], NAMES), "the classes apple"),
+        (grid(RUNS, NAMES, "{}/cam1/{}/1.jpg") + grid(RUNS, NAMES, "{}/cam2/{}/1.jpg"), "apple"),
+        (grid(RUNS, grid(["train", "val"], NAMES), "{}/{}"), "the classes apple"),
+        (grid(RUNS, ["run", "walk"]), "the classes run, walk"),
+        (grid(RUNS, ["200145", "200177"]), "the classes 200145, 200177"),
+        (["run1/apple/1.jpg", "run2/bowl/1.jpg"], "run1 as a session of the classes apple"),
+        (grid(["train", "public_test", "private_test"], "1", "{}/{}.jpg"), "no class folders"),
+        (grid(["train_jpg", "test_jpg", "extra"], "1", "{}/{}.jpg"), "no class folders"),
         (GROUPED, "groups of the classes apple, pear, chair"),
         ([*GROUPED, "other/1.jpg"], "groups of the classes"),
         (grid(["train", "val"], GROUPED, "{}/{}"), "groups of the classes"),
@@ -162,6 +170,7 @@ def test_folders_that_may_not_be_classes_are_refused(tmp_path, files, message, k
         ("export/monday/train/bowl/1.jpg", "export as a second copy of bowl"),
         ("apple copy/1.jpg", "second copy of apple"),
         ("bowl (2)/1.jpg", "second copy of bowl"),
+        ("week2/dog/1.jpg", "week2 as a session of the classes dog"),
         ("_rejected/1.jpg", "_rejected as no class"),
         ("@Transcode/1.jpg", "@Transcode as no class"),
         ("test/1.jpg", "test as no class"),
@@ -200,6 +209,9 @@ def test_unlabelled_images_are_left_out_with_a_note(tmp_path, heap, capsys):
         (grid(MANY, ["shoot 1", "shoot 2"]), ()),
         (grid(NAMES, ["session_a", "session_b"]), ()),
         (grid(RUNS, ["day1", "day2"]), ()),
+        (grid(NAMES, ["100CANON", "101CANON"]), ()),
+        (grid(["kiwi"], ["2024-05", "2024-06"]), NAMES),
+        ([*CLASSES, "spring roll/fried/1.jpg"], ()),
         (grid("012", ["2023", "2024"]), ()),
         (grid(NAMES, ["images"]), ()),
         (grid(NAMES, "ab", "{0}/{0}_{1}/1.jpg"), ()),
@@ -233,10 +245,13 @@ def test_ordinary_folders_are_their_classes(tmp_path, files, known):
         (["shop"], "meta/labels.csv", "".join(f"shop/{row}\n" for row in ROWS.split())),
         (["north", "south"], "labels.csv", "id,breed\n" + ROWS.replace(".jpg", "")),
         (["north", "south"], "north/labels.csv", ROWS),
+        (["north", "south"], "labels.csv", "path,label\n" + ROWS.replace("1.jpg,apple", "1.jpg,")),
+        (["leaves"], "labels.xlsx", "\0"),
+        (["new"], "labels.csv", ROWS.replace("bowl", "apple")),
         (["part_1", "part_2"], "meta.csv", "file,dx,sex\n" + ROWS.replace("\n", ",f\n")),
     ],
 )
-@pytest.mark.parametrize("known", [(), NAMES], ids=["new", "later"])
+@pytest.mark.parametrize("known", [(), NAMES, [*NAMES, "train"]], ids=["new", "later", "trains"])
 def test_a_list_beside_the_images_is_named(tmp_path, folders, name, content, known):
     tree(tmp_path, name, *(f"{folders[n * len(folders) // 4]}/{n + 1}.jpg" for n in range(4)))
     (tmp_path / name).write_text(content)
@@ -251,9 +266,31 @@ def test_a_list_beside_the_images_is_named(tmp_path, folders, name, content, kno
         "apple/1.jpg 2\nbowl/1.jpg 0\nchair/1.jpg 1",
         "apple/1.jpg\nbowl/1.jpg",
         "file,author,licence\napple/1.jpg,Ann,MIT\nbowl/1.jpg,Ann,MIT",
+        "file,author\napple/1.jpg,Ann\nbowl/1.jpg,Ann",
+        "file,fold\napple/1.jpg,2\nbowl/1.jpg,2\nchair/1.jpg,3",
         "Photos of our shop.\nAll rights reserved.",
     ],
 )
 def test_a_file_that_gives_no_other_labels_is_passed_over(tmp_path, content):
     (tree(tmp_path, *CLASSES) / "about.txt").write_text(content)
     assert classes(tmp_path) == NAMES
+
+
+def test_a_list_is_named_though_its_images_come_in_two_sizes(tmp_path):
+    tree(tmp_path, *grid(["large", "small"], "1234", "{}/{}.jpg"))
+    (tmp_path / "labels.csv").write_text(ROWS)
+    with pytest.raises(InputError, match=r"labels in a list: give .*labels\.csv"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("form", WRITERS)
+def test_saved_predictions_are_not_taken_for_labels(tmp_path, form, capsys):
+    answers = zip(CLASSES, ["bowl", "bowl", "chair"], strict=True)
+    WRITERS[form]([Prediction(path, [(name, 0.9)]) for path, name in answers], NAMES, 1)
+    (tree(tmp_path, *CLASSES) / f"answers.{form}").write_text(capsys.readouterr().out)
+    assert classes(tmp_path) == NAMES
+
+
+def test_the_dates_of_a_first_class_do_not_become_classes(tmp_path):
+    with pytest.raises(InputError, match="As the classes kiwi"):
+        read(tree(tmp_path, *grid(["kiwi"], ["2024-05", "2024-06"])))

@@ -97,6 +97,10 @@ def shop(tmp_path):
         (",Id,Art", "{n},train/{id},{name}"),
         ("id,label,url,mask", "{id},{name},https://example.com/{id}.jpg,masks/{id}.jpg"),
         ("file_path_abs,class_name,confidence", "train/{id}.jpg,{name},"),
+        ("path,label", "/content/drive/train/{id}.jpg,{name}"),
+        ("path,label", "../input/shop/train/{id}.jpg,{name}"),
+        ("path,label", "C:\\Users\\ann\\train\\{id}.jpg,{name}"),
+        ("id,kind,fold", "{id},{name},{n}"),
         ("Width,ClassId,Path", "64,{name},train/{id}.jpg"),
         ("annotator,choice,id,image", "1,{name},{n},train/{id}.jpg"),
         ("filename, " + ", ".join(NAMES), "{id}.jpg,{hot}"),
@@ -139,6 +143,20 @@ def test_a_missing_file_is_not_replaced_by_its_namesake_or_taken_for_the_header(
         shop / "test/1000.jpg",
         "apple",
     )
+
+
+def test_another_machines_path_does_not_find_a_namesake_in_another_split(tmp_path):
+    tree(tmp_path, *(f"test/apple/{stem}.jpg" for stem, _ in ROWS))
+    table = written(tmp_path, "path,label", "old/train/apple/{id}.jpg,{name}")
+    assert not any(file.exists() for file, _ in labelled(table, None, (), "auto").train)
+
+
+@pytest.mark.parametrize(("heading", "marks"), [("is_test", "01"), ("is_train", "10")])
+def test_rows_that_a_flag_sets_apart_are_not_learned(tmp_path, heading, marks):
+    (table := tmp_path / "a.csv").write_text(
+        f"path,label,{heading}\n1.jpg,a,{marks[0]}\n2.jpg,a,{marks[1]}"
+    )
+    assert read(table) == ([("a", "1")], [("a", "2")], "test")
 
 
 def test_files_may_lie_in_several_folders_but_not_twice(tmp_path):
@@ -213,7 +231,7 @@ def test_the_flags_reach_the_reading_and_do_not_stay_with_the_model(command):
     flags = parsed(command, ["--workdir=w", "--path_column=a", "--label_column=2", *others])
     saved = learning_config(None, default_config(), flags.overrides)
     assert Reading.of(saved.data)[-2:] == ("a", "2")
-    later = base_config(saved, None, {}).data
+    later = base_config(saved, None).data
     assert (later.path_column, later.label_column) == ("", "")
 
 

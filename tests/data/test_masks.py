@@ -48,13 +48,14 @@ def test_masks_that_are_named_so_are_left_out(tmp_path, photo, mask, layout, cap
         ("{}/labels/{}.png", True),
         ("masks/{}{}.png", True),
         ("{}_masks/{}.png", True),
+        ("{}_masks/{}.jpg", True),
         ("{}/{}_mask.png", False),
     ],
 )
 def test_files_with_only_some_signs_of_masks_are_named(tmp_path, other, is_mask):
     write(tmp_path, "{}/{}.jpg")
     write(tmp_path, other, is_mask)
-    with pytest.raises(InputError, match=r"seem to be masks.*layout=plain.*\n.*png"):
+    with pytest.raises(InputError, match=r"seem to be masks.*layout=plain.*\n.*" + other[-3:]):
         read(tmp_path)
     assert len(read(tmp_path, layout="plain")[0]) == 16
 
