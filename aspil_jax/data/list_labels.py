@@ -13,7 +13,10 @@ from aspil_jax.errors import InputError
 from aspil_jax.system.terminal import bulleted, plural
 
 # What pandas, R, databases and spreadsheets write for no value. "none" and "Na" are names.
-_MISSING = re.compile(r"-?(nan|NaN|NAN)|NA|NaT|None|null|NULL|\\N|(?i:#?n/a|n\.a\.?|<na>|#\S+[!?])")
+_MISSING = re.compile(
+    r"-?(nan|NaN|NAN|inf|Inf)|NA|NaT|None|undefined|\\N|#N[/.]?[A-Z]"
+    r"|(?i:null|#?n/a|n\.a\.?|<na>|#\S+[!?])"
+)
 _DASH = re.compile(r"[-\u2013\u2014?.]+")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][+-][0-9]{1,2})?")
 _COLLECTION = re.compile(r"""\[.*\]|\{.*\}|\((['"].*|[\d, ]*,[\d, ]*)?\)""")

@@ -241,7 +241,7 @@ def test_the_flags_reach_the_reading_and_do_not_stay_with_the_model(command):
         *("NaN", "nan", "n/a", "NA", "None", "NULL", "<NA>", "#N/A", "#VALUE!", "-", "?", "-1"),
         *("[]", "{}", '["cat", "dog"]', "['cat' 'dog']", "('cat', 'dog')", "[null]", "[0, 1]"),
         *("cat;dog", "owl|hen", "cat, owl", "cat dog", "cat/dog", "cat and dog", "0 7", "7,0"),
-        *("4.00638E+12", "007"),
+        *("4.00638E+12", "007", "Null", "undefined", "inf", "#NV"),
     ],
 )
 def test_a_cell_that_is_not_one_name_is_refused_unless_it_is_meant(tmp_path, cell):
