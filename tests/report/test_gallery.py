@@ -41,7 +41,9 @@ def test_a_heat_map_lies_on_the_part_that_tells_the_classes_apart(kind, taught, 
         image, workdir = noise[0], tmp_path / "model"
     else:
         image[:, 4:], workdir = as_arrays(unseen(MONDAY | TUESDAY))[0][0, :, 4:], taught("replay")
+        image[:, :4] = image[:, 4:].mean()  # plain, like the cover
     predictor = Predictor(Workdir(workdir).snapshot())
     (features,), (logits,) = predictor.of_pixels(image[None])
     heat = Explainer(predictor).heat_map(image, features, logits.argmax(), logits.argmin())
     assert np.unravel_index(heat.argmax(), heat.shape)[1] >= len(heat) // 2
+    assert heat.max() > 0

@@ -108,7 +108,7 @@ def test_the_figures_of_a_network_agree_with_its_results(trained):
         assert accuracy == pytest.approx(results["accuracy"][inspection.snapshot.task - 1])
     gammas, is_old = inspection.gammas()
     assert gammas[~is_old].max() == 0 < np.median(gammas[is_old])
-    points, features = inspection.principal_components(), inspection.embedding.features
+    points, features = inspection.principal_components(), inspection.scored.features
     largest = np.linalg.eigvalsh(np.cov(features.T))[[-1, -2]]
     np.testing.assert_allclose(np.cov(points.T), np.diag(largest), atol=1e-4)
 
