@@ -7,7 +7,7 @@ from tiny_vit import DINOV2, TIMM, dinov2_tensors, reference_features, timm_tens
 
 import aspil_jax
 from aspil_jax.inference.encoding import Encoding
-from aspil_jax.learners.plan import encoding_of
+from aspil_jax.learners.course import encoding_of
 from aspil_jax.models.encoders.encoder import Encoder, EncoderShape
 from aspil_jax.models.encoders.loading import load_encoder
 from aspil_jax.storage.workdir import Workdir
