@@ -19,7 +19,6 @@ from aspil_jax.data.class_names import class_name
 from aspil_jax.data.given_images import Images
 from aspil_jax.errors import InputError
 from aspil_jax.inference.model import Model
-from aspil_jax.learners.course import encoding_of
 from aspil_jax.learners.tasks import learn_remaining
 from aspil_jax.models.encoders import DEFAULT_ENCODER
 from aspil_jax.photos.lesson import Request, lesson_of
@@ -108,9 +107,8 @@ class IncrementalClassifier(ClassifierMixin, BaseEstimator):
             | with_encoder(self.overrides, self.encoder),
         )
         with silenced():
-            encoding = encoding_of(config, saved)
             request = Request(images, list(map(_name, labels)))
-            model, course = lesson_of(saved, request, config, encoding)
+            model, course = lesson_of(saved, request, config)
             snapshot = learn_remaining(course, None, model) if course else model
         assert snapshot
         self._snapshot = snapshot

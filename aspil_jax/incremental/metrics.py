@@ -25,6 +25,7 @@ class Scores:
     total: np.ndarray
     task_sizes: Sequence[int]
     weights: np.ndarray  # by class: how many images each of its images stands for
+    photos: np.ndarray | None = None  # by class: how many of its images are independent, if not all
 
     @classmethod
     def of(
@@ -60,7 +61,8 @@ class Scores:
         """Returns Wilson's interval for the accuracy on the classes in `[first, stop)`."""
         if (accuracy := self._pooled(first, stop)) is None:
             return None
-        weights, total = self.weights[first:stop], self.total[first:stop]
+        weights = self.weights[first:stop]
+        total = (self.total if self.photos is None else self.photos)[first:stop]
         count = float((weights @ total) ** 2 / (weights**2 @ total))  # Kish's effective size
         share, prior = accuracy / 100, _DEVIATIONS**2 / count
         spread = math.sqrt(prior * (max(share * (1 - share), 0) + prior / 4))

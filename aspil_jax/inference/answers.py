@@ -1,5 +1,6 @@
 """A model's answers on labelled images, and the scores that `eval` prints."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from aspil_jax.system.terminal import bulleted, note, plural
 class Answers(NamedTuple):
     sources: list[Source]
     labels: np.ndarray
-    shares: np.ndarray  # so that a photo counts once with its near copies
+    shares: np.ndarray  # so that a photo's near copies count once in an interval; 0 if unscored
     predicted: np.ndarray
     probabilities: np.ndarray  # of the predicted classes
     features: np.ndarray
@@ -36,7 +37,9 @@ class Answers(NamedTuple):
         return self._replace(predicted=predicted, probabilities=probabilities)
 
     def record(self, snapshot: TaskSnapshot) -> dict[str, Any]:
-        scores = Scores.of(self.predicted, self.labels, snapshot.task_sizes, shares=self.shares)
+        scores = Scores.of(self.predicted, self.labels, snapshot.task_sizes, None, self.shares > 0)
+        photos = np.bincount(self.labels, self.shares, len(scores.total))
+        scores = dataclasses.replace(scores, photos=photos)
         return evaluation_record(snapshot, scores, self.scored_on)
 
 

@@ -15,7 +15,7 @@ from aspil_jax.config.values import affecting_results
 from aspil_jax.data.given_images import Images
 from aspil_jax.errors import InputError
 from aspil_jax.inference.model import Model
-from aspil_jax.learners.course import Course, encoding_of
+from aspil_jax.learners.course import Course
 from aspil_jax.learners.tasks import learn_remaining
 from aspil_jax.photos.announcement import announcement
 from aspil_jax.photos.edits import save_edit
@@ -88,8 +88,7 @@ def add_task(
                 held.enter_context(folder.checkpoints.beginning(task))
         saved = saved_model(folder)
         config = config_of(folder.stored_config() if saved else None, given, overrides)
-        encoding = encoding_of(config, saved, folder.checkpoints.feature_cache)
-        previous, course = lesson_of(saved, request, config, encoding)
+        previous, course = lesson_of(saved, request, config, folder.checkpoints.feature_cache)
         if not course:
             assert previous
             return previous if previous is saved else save_edit(folder, previous)

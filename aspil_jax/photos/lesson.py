@@ -14,15 +14,15 @@ from aspil_jax.data.known_images import Entry, KnownImages, Use
 from aspil_jax.data.labelled import labelled
 from aspil_jax.data.photo_groups import grouping
 from aspil_jax.data.pixels import Reading
+from aspil_jax.data.splits import Splits
 from aspil_jax.errors import InputError
 from aspil_jax.heads.calibration import best_scale
 from aspil_jax.incremental.class_table import classes_meant, former_names
 from aspil_jax.incremental.metrics import Answered
 from aspil_jax.inference.answers import evaluation_record
-from aspil_jax.inference.encoding import Encoding
 from aspil_jax.inference.predictor import Predictor
 from aspil_jax.learners.adaptation import awaited_stage
-from aspil_jax.learners.course import Course
+from aspil_jax.learners.course import Course, encoding_of
 from aspil_jax.learners.plan import Plan
 from aspil_jax.learners.tasks import course_of
 from aspil_jax.methods import declare_method
@@ -58,14 +58,24 @@ class Lesson(NamedTuple):
 
 
 def lesson_of(
-    saved: TaskSnapshot | None, request: Request, config: ConfigDict, encoding: Encoding | None
+    saved: TaskSnapshot | None, request: Request, config: ConfigDict, cache: Path | None = None
 ) -> Lesson:
-    """Reads the images, and compares them with those that the `saved` model knows."""
+    """Reads the images, and compares them with those that the `saved` model knows.
+
+    `cache` is a folder for their features, with which a stopped call resumes.
+    """
     data, is_solved = config.data, isinstance(declare_method(config), SolvedMethod)
+    former = former_names(saved.results["edits"] if saved else ())
+    names, how = (
+        {*(saved.class_names if saved else ()), *former},
+        (data.path_column, data.label_column),
+    )
+    splits = labelled(request.images, request.labels, names, data.layout, *how)
+    encoding = encoding_of(config, saved, cache)  # only now, since it may be a long download
     shape = saved.image_shape if saved else encoding.encoder.image_shape if encoding else ()
     values = Values(Reading.of(data, shape), None if awaited_stage(config, encoding) else encoding)
     before = saved.known if saved else KnownImages()
-    model, filing, scored_on = _compared(saved, request, values, is_solved)
+    model, filing = _compared(saved, request, splits, former, values, is_solved)
     # A head in closed form is tested by leaving one photo out at a time, so it learns from all.
     share = 0.0 if is_solved else data.validation_share
     filing.incoming = intake.within_cap(filing, data.train_per_class, share)
@@ -81,7 +91,7 @@ def lesson_of(
         if not is_task and model.results["edits"] == saved.results["edits"]:
             note(announcement.NOTHING_NEW)
             return Lesson(saved, None)
-    curriculum = intake.next_task(filing, model, before, values, scored_on, data, share)
+    curriculum = intake.next_task(filing, model, before, values, splits.scored_on, data, share)
     if model and not is_task:
         kind = {"scored_on": curriculum.scored_on} if filing.incoming else {}
         model = dataclasses.replace(
@@ -101,14 +111,16 @@ def lesson_of(
 
 
 def _compared(
-    saved: TaskSnapshot | None, request: Request, values: Values, is_solved: bool
-) -> tuple[TaskSnapshot | None, Filing, str]:
-    """Returns the model, what the images change in it, and what their held-out split is called."""
+    saved: TaskSnapshot | None,
+    request: Request,
+    splits: Splits,
+    former: Mapping[str, Sequence[str | None]],
+    values: Values,
+    is_solved: bool,
+) -> tuple[TaskSnapshot | None, Filing]:
+    """Returns the model, and what the images change in it."""
     reading, model = values.reading, saved
     names, known = (saved.class_names, saved.known) if saved else ([], KnownImages())
-    former = former_names(saved.results["edits"] if saved else ())
-    how = reading.layout, reading.path_column, reading.label_column
-    splits = labelled(request.images, request.labels, {*names, *former}, *how)
     given = read(splits, reading, request.skip_unreadable, known)
     if model:
         if (depth := model.reading.bit_depth or 16) != (reading.bit_depth or 16):
@@ -125,7 +137,7 @@ def _compared(
     filing = filing_of(entries, given, meant, whereabouts, rules)
     placed = ((one.filed.placed, meant[one.filed.name]) for one in given)
     warn_of_misplaced_copies(one._replace(class_name=name) for one, name in placed if name)
-    return model, filing, splits.scored_on
+    return model, filing
 
 
 def _meanings(

@@ -3,11 +3,13 @@
 import base64
 import html
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from aspil_jax.report.drawing import Picture
 from aspil_jax.report.tables import Table, as_html
 from aspil_jax.system.terminal import printable
+
+if TYPE_CHECKING:  # `predict` writes pages too, and need not wait for matplotlib
+    from aspil_jax.report.drawing import Picture
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; background: #fff;
@@ -32,7 +34,7 @@ class Section(NamedTuple):
     title: str
     remark: str
     tables: Sequence[Table]
-    pictures: Sequence[Picture]
+    pictures: Sequence["Picture"]
     folded_tables: Sequence[Table] = ()
 
 
@@ -40,7 +42,7 @@ def escaped(text: str) -> str:
     return html.escape(printable(text))
 
 
-def _figure(picture: Picture) -> str:
+def _figure(picture: "Picture") -> str:
     source = f"data:image/svg+xml;base64,{base64.b64encode(picture.svg).decode()}"
     caption = escaped(picture.caption)
     return (

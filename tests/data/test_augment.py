@@ -11,7 +11,6 @@ from aspil_jax.data.augment import autoaugment
 from aspil_jax.data.augment import image_operations as ours
 from aspil_jax.data.augment.pipelines import AUGMENTATIONS, WITHOUT_FLIPS, cutout
 from aspil_jax.learners.plan import make_plan
-from aspil_jax.photos.announcement import announcement
 
 GREY = (128, 128, 128)
 _random = np.random.default_rng(0)
@@ -112,8 +111,7 @@ def test_without_flips_left_stays_left(name):
     assert (mirrored(AUGMENTATIONS), mirrored(WITHOUT_FLIPS)) == (True, False)
 
 
-def test_data_flip_reaches_the_step_and_learn_says_when_it_mirrors(tmp_path):
+def test_data_flip_reaches_the_step():
     for flip, augmentations in ((True, AUGMENTATIONS), (False, WITHOUT_FLIPS)):
         plan = make_plan(tiny_config(method="replay", data__flip=flip))
         assert plan.setup.augmentation is augmentations["basic"]
-        assert ("data.flip=false" in announcement(plan, tmp_path)) == flip

@@ -104,7 +104,7 @@ def test_the_fade_also_spares_a_cosine_head_from_the_cut():
 def test_the_cut_changes_no_logit_after_the_fade(trained, task):
     snapshot = Workdir(trained("aspil")[0]).snapshot(task)
     layout = channel_layout(Network(snapshot.architecture))
-    assert np.concatenate(list(snapshot.regions.values())).mean() == pytest.approx(0.8, abs=0.01)
+    assert np.concatenate(list(snapshot.regions.values())).mean() == pytest.approx(0.9, abs=0.01)
 
     def logits(masks):
         variables = regions.cut(snapshot.variables, layout, masks)

@@ -67,7 +67,8 @@ def test_a_validation_image_that_copies_a_training_image_is_not_scored(teach, tm
     teach(tmp_path / "d", workdir="moved")  # these files have now gone to val/
     for name, flags in itertools.product(("model", "moved"), ([], [f"--data={tmp_path / 'd'}"])):
         output = cli("eval", f"--workdir={tmp_path / name}", "--format=json", *flags)[1]
-        assert [json.loads(output)[key] for key in ("scored_on", "images")] == ["validation", 4]
+        scored = json.loads(output)
+        assert (scored["scored_on"], scored["intervals"]["accuracy"]["images"]) == ("validation", 4)
 
 
 def test_a_lists_groups_are_left_out_together(teach, tmp_path):
