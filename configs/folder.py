@@ -16,7 +16,7 @@ def get_config() -> ConfigDict:
     config.data.name = "folders"
     config.data.task_sizes = ()  # each `learn` adds a task
     # Nothing may hide what the classes differ by: a margin, left and right, or a colour.
-    config.data.fit, config.data.flip, config.data.augment = "stretch", False, "basic"
+    config.data.fit, config.data.flip, config.data.augment = "stretch", False, "photo"
     config.memory.size = 500
 
     config.model.backbone = "resnet10"

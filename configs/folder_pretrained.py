@@ -15,7 +15,6 @@ def get_config() -> ConfigDict:
     recipes.use_sgd_recipe(config)  # Muon is untried on pretrained weights
     recipes.set_heads(config, "cosine")
     config.aspil.margin_weight = 0.1
-    config.data.augment = "photo"
     config.data.image_size = 64
     config.model.pretrained = "timm/resnet18.a1_in1k"
     config.model.backbone = "resnet18"

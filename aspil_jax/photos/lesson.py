@@ -66,10 +66,8 @@ def lesson_of(
     """
     data, is_solved = config.data, isinstance(declare_method(config), SolvedMethod)
     former = former_names(saved.results["edits"] if saved else ())
-    names, how = (
-        {*(saved.class_names if saved else ()), *former},
-        (data.path_column, data.label_column),
-    )
+    names = {*(saved.class_names if saved else ()), *former}
+    how = data.path_column, data.label_column
     splits = labelled(request.images, request.labels, names, data.layout, *how)
     encoding = encoding_of(config, saved, cache)  # only now, since it may be a long download
     shape = saved.image_shape if saved else encoding.encoder.image_shape if encoding else ()

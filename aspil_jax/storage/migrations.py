@@ -59,7 +59,7 @@ _EARLIER_DEFAULTS = {
 }
 _ADDED_TO_THE_PAPERS_CONFIG = {"aspil.momentum": 0.0, "aspil.decay_vectors": False}  # in format 2
 
-_OF_FOLDERS = {"data.fit": "stretch", "data.flip": False, "data.augment": "basic"}  # since format 4
+_OF_FOLDERS = {"data.fit": "stretch", "data.flip": False, "data.augment": "photo"}  # since format 4
 
 # Names that plugins were once free to take, each with a field that came with the built-in one.
 _LATER_METHODS = {
