@@ -90,7 +90,7 @@ def test_a_step_does_no_convolution_that_its_stage_does_not_need(snapshot, monke
     assert count("fine-tune") == 2 * forward  # the teacher's pass, and no gradient
     with_gradients = 3 * forward - 1  # the images need none
     assert count("isolate", aspil__kd_in_isolation=False) == with_gradients
-    assert count("integrate", steps_done=58) == with_gradients + forward < count("integrate")
+    assert count("integrate", steps_done=71) == with_gradients + forward < count("integrate")
 
 
 @pytest.mark.parametrize(
