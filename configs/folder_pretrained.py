@@ -1,8 +1,6 @@
 """Your own class folders, starting from ImageNet weights (47 MB, downloaded once).
 
-    aspil learn --workdir=birds --data=monday/ --config=folder_pretrained.py
-
-docs/own-data.md compares it with `folder.py`.
+aspil learn --workdir=birds --data=monday/ --config=folder_pretrained.py
 """
 
 from ml_collections import ConfigDict

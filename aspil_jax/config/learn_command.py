@@ -20,8 +20,12 @@ def base_config(saved: ConfigDict | None, given: ConfigDict | None) -> ConfigDic
     if given is None:
         return None if saved is None else _overridden(saved, _OF_ONE_CALL)
     base = resolve(given)
-    if saved is not None and base.data.fit == load_bundled("folder.py").data.fit:
-        base.data.fit = saved.data.fit  # the file has not chosen, and the model was begun otherwise
+    if saved is not None:  # where the file has only today's default, the model keeps its own
+        default = load_bundled("folder_encoder.py")
+        if base.data.fit == default.data.fit:
+            base.data.fit = saved.data.fit
+        if base.model.encoder == default.model.encoder and saved.model.encoder:
+            base.model.encoder = saved.model.encoder
     return base
 
 

@@ -59,7 +59,13 @@ _EARLIER_DEFAULTS = {
 }
 _ADDED_TO_THE_PAPERS_CONFIG = {"aspil.momentum": 0.0, "aspil.decay_vectors": False}  # in format 2
 
-_OF_FOLDERS = {"data.fit": "stretch", "data.flip": False, "data.augment": "photo"}  # since format 4
+_OF_FOLDERS = {  # in the configs for folders, since format 4
+    "data.fit": "stretch",
+    "data.flip": False,
+    "data.augment": "photo",
+    "model.encoder": "dinov2-mobilenet",
+    "ranpac.penalty": 0.2,
+}
 
 # Names that plugins were once free to take, each with a field that came with the built-in one.
 _LATER_METHODS = {

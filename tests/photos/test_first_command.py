@@ -35,6 +35,12 @@ def test_a_new_model_neither_crops_nor_mirrors_nor_recolours_and_an_old_one_goes
     assert config_of(with_overrides(config, {"data.fit": "crop"}), file, {}).data.fit == "crop"
 
 
+def test_a_model_on_an_earlier_default_encoder_goes_on_under_the_bundled_config():
+    stored = config_of(None, None, {"model.encoder": "dinov2-small"})
+    config = config_of(stored, aspil_jax.load_config("folder_encoder.py"), {})
+    assert config.model.encoder == "dinov2-small"
+
+
 def test_a_config_file_cannot_set_what_its_encoder_ignores():
     file = with_overrides(aspil_jax.load_config("folder_encoder.py"), {"train.epochs": "999"})
     with pytest.raises(aspil_jax.InputError, match=r"train\.epochs would have no effect"):

@@ -54,7 +54,7 @@ def test_many_steps_a_dispatch_equal_one_even_when_the_last_is_cut_short(snapsho
 def test_no_dispatch_crosses_the_ranking_or_the_end_of_the_auxiliary_branch(snapshot):
     run, _ = second_task_stage(snapshot, "integrate", train__steps_per_dispatch=16)
     assert [(span.start, span.stop) for span in run._spans(2, division_step=21)] == [
-        (2, 18), (18, 21), (21, 37), (37, 53), (53, 58), (58, 72),
+        (2, 18), (18, 21), (21, 37), (37, 53), (53, 69), (69, 71), (71, 87), (87, 88),
     ]  # fmt: skip
 
 
