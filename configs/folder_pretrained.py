@@ -1,6 +1,8 @@
 """Your own class folders, starting from ImageNet weights (47 MB, downloaded once).
 
-aspil learn --workdir=birds --data=monday/ --config=folder_pretrained.py
+    aspil learn --workdir=birds --data=monday/ --config=folder_pretrained.py
+
+It trains the whole network, in minutes on a CPU.
 """
 
 from ml_collections import ConfigDict

@@ -76,6 +76,8 @@ def test_eval_scores_a_folder_and_leaves_out_unknown_classes(taught, cli, tmp_pa
     command = ["eval", f"--workdir={workdir}", "--format=json"]
     scored = json.loads(cli(*command, f"--data={folder.parent}")[1])
     model = aspil_jax.load(workdir)
+    assert (scored["scored_on"], scored["images"]) == ("test", 149)  # one copies a taught digit
+    scored = json.loads(cli(*command, f"--data={folder}")[1])
     assert scored["images"] == len(as_arrays(NEW)[1])
     assert scored["accuracy"] == pytest.approx(accuracy(model, NEW))
     assert scored["per_task"] == pytest.approx(

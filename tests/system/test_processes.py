@@ -92,7 +92,8 @@ def test_sigterm_in_training_saves_a_snapshot_of_that_step(tmp_path):
         "shown.Progress.epoch = lambda *_: signal.raise_signal(signal.SIGTERM);"
         "sys.exit(aspil_jax.main.main())"
     )
-    with python("-c", program, *MUON_FLAGS, f"--workdir={tmp_path}") as process:
+    flags = [*MUON_FLAGS, "--config.aspil.split_share=0.5"]  # a first stage of several epochs
+    with python("-c", program, *flags, f"--workdir={tmp_path}") as process:
         errors = process.communicate()[1]
     assert (process.returncode, "Stopped on SIGTERM in task 1" in errors) == (3, True)
     assert Workdir(tmp_path).checkpoints.load_rolling(1).steps_done == 5
