@@ -8,20 +8,13 @@ benchmarks use it; `cifar100_cpu.py` is more accurate. docs/results.md has every
 
 from ml_collections import ConfigDict
 
-import aspil_jax
 from aspil_jax import recipes
 
 
 def get_config() -> ConfigDict:
-    config = aspil_jax.default_config()
+    config = recipes.bundled("cifar100_cpu.py")
     config.data.augment = "basic"
-    config.data.task_sizes = (5,) * 5
-    config.memory.size = 500
-
-    config.model.backbone = "resnet10"
-    config.model.width = 32
-    config.model.stem = "strided"
-    config.train.epochs = 28
+    config.train.weight_decay = 5e-4
 
     recipes.use_sgd_recipe(config)
     recipes.set_heads(config, "l2")

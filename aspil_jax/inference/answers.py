@@ -128,10 +128,8 @@ def _shares(scored: list[Entry], snapshot: TaskSnapshot) -> tuple[np.ndarray, np
         origin = own.origin._replace(group=entry.origin.group or own.origin.group)
         entries[entry.origin.digest, entry.name] = own._replace(origin=origin)
     every = KnownImages().with_entries(entries.values(), names).with_copies_found(snapshot.known)
-    groups, place_of = (
-        near_copies.connected(len(entries), links_of(every)),
-        {k: n for n, k in enumerate(entries)},
-    )
+    groups = near_copies.connected(len(entries), links_of(every))
+    place_of = {key: place for place, key in enumerate(entries)}
     places = [place_of[entry.origin.digest, entry.name] for entry in scored]
     is_taught = np.isin(groups[places], groups[every.uses <= Use.TRAINED])
     return shares_of(every.labels[places], groups[places]), is_taught

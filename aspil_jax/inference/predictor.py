@@ -48,7 +48,7 @@ class Predictor:
         elif isinstance(snapshot, HeadSnapshot):  # a server need not hold the basis
             snapshot = dataclasses.replace(snapshot.with_head, basis=None)
         self.snapshot, precision = snapshot, snapshot.config["train"]["precision"]
-        self.encoding = snapshot.encoder and Encoding(snapshot.encoder, precision)
+        self.encoding = Encoding(snapshot.encoder, precision) if snapshot.encoder else None
 
     def of_pixels(self, pixels: np.ndarray) -> Scored:
         return self.of_kept(self.encoding.computed(pixels) if self.encoding else pixels)

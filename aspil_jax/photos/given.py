@@ -11,11 +11,10 @@ from aspil_jax.data.known_images import ImageHash, KnownImages
 from aspil_jax.data.near_copies import sketch_of
 from aspil_jax.data.pixels import Reading
 from aspil_jax.data.splits import Splits
-from aspil_jax.inference.encoding import Encoding
+from aspil_jax.inference.encoding import IMAGES_AT_A_TIME, Encoding
 from aspil_jax.system.terminal import progress_bar
 
 _MOST_HELD_BYTES = 400_000_000  # of pixels; the images beyond that are decoded twice
-_AT_A_TIME = 128
 
 
 class Given(NamedTuple):
@@ -61,8 +60,9 @@ class Values(NamedTuple):
             return self._pixels(given)
         parts = [self.encoding.cached(self._pixels([]))]
         with progress_bar("encoding images", len(given)) as bar:
-            for start in range(0, len(given), _AT_A_TIME):
-                parts.append(self.encoding.cached(self._pixels(given[start : start + _AT_A_TIME])))
+            for start in range(0, len(given), IMAGES_AT_A_TIME):
+                part = given[start : start + IMAGES_AT_A_TIME]
+                parts.append(self.encoding.cached(self._pixels(part)))
                 bar.update(len(parts[-1]))
         return np.concatenate(parts)
 

@@ -19,7 +19,8 @@ def recognising(snapshot: TaskSnapshot, given: Sequence[Given], values: Values) 
     """Returns the snapshot with a whole entry for each of the `given` images that it knows."""
     assert snapshot.held_out_set
     known, names = snapshot.known, snapshot.class_names
-    entries, named = known.entries(names), set(known.named_digests.tolist())
+    recorded, named = known.entries(names), set(known.named_digests.tolist())
+    entries = list(recorded)
     whole, partial = set(), collections.defaultdict(list)
     for place, entry in enumerate(entries):
         if entry.origin.sketch:
@@ -40,7 +41,7 @@ def recognising(snapshot: TaskSnapshot, given: Sequence[Given], values: Values) 
             origin = one.filed.origin._replace(key=origin.key) if use.is_live else Origin(digest)
             entries[place] = entries[place]._replace(origin=origin)
             seen |= {place: one} if use.is_live and not origin.key else {}
-    if not seen and entries == known.entries(names):
+    if not seen and entries == recorded:
         return snapshot
     by_label, label_of = collections.defaultdict(list), {name: n for n, name in enumerate(names)}
     for place, image in zip(seen, values.of(list(seen.values())), strict=True):
@@ -56,9 +57,7 @@ def recognising(snapshot: TaskSnapshot, given: Sequence[Given], values: Values) 
             places, keys_of(np.array(images)).tolist(), trained, held, strict=True
         ):
             use = Use.TRAINED if as_trained else Use.HELD_OUT if as_held else Use.UNRECORDED
-            if isinstance(
-                snapshot, HeadSnapshot
-            ):  # it has all that it learned, and sets none aside
+            if isinstance(snapshot, HeadSnapshot):  # it keeps all that it has learned
                 use = Use.TRAINED if as_trained else Use.VALIDATION
                 lost |= set() if as_trained or as_held else {place}
             origin = entries[place].origin._replace(key=as_trained or as_held or own)
