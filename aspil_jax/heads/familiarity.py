@@ -1,7 +1,7 @@
-"""Tells the images of taught classes from others, by their cosine to the class means.
+"""Tells the images of taught classes from others, by their closeness to each class.
 
-An image lies further from the mean of three photos than from that of three hundred. So each cosine
-is measured against those that taught images reach with a mean of that class's size.
+The cosine to a class's mean tells other kinds of thing apart, and a linear ridge's score helps with
+look-alikes. Their sum is measured against what is usual for a class of that size.
 """
 
 from typing import NamedTuple
@@ -10,15 +10,16 @@ import numpy as np
 import scipy  # its submodules are slow to import, and load on first use
 
 from aspil_jax.data.images import LabelledImages, keys_of, places_in_class, unit_rows
-from aspil_jax.data.photo_groups import cells_of
+from aspil_jax.heads import ridge
 from aspil_jax.heads.calibration import balanced
 from aspil_jax.heads.class_means import summed
 from aspil_jax.heads.distinct import Distinct
 from aspil_jax.heads.head import Rows
 from aspil_jax.heads.leave_out import MOST_LEFT_OUT, groups_to_leave_out, joined
+from aspil_jax.heads.usual_cosines import Photos, Probes, UsualCosines
 
-_SIZES = np.array([1, 2, 3, 4, 6, 9, 14, 22, 36, 64])  # a mean of more photos hardly moves
-_FEWEST_IMAGES = 8  # from which a deviation is estimated
+# A larger weight or a smaller penalty rejects more taught images once the scene changes.
+_RIDGE_WEIGHT, _PENALTY = 0.25, 0.5
 _LEAST_DEVIATION = 1e-5
 
 
@@ -42,11 +43,11 @@ class Sample(NamedTuple):
 
 class Familiarity(NamedTuple):
     directions: np.ndarray  # [features, classes]
-    usual: np.ndarray  # by class: a taught image's mean cosine, and then its deviation
+    usual: np.ndarray  # by class: a taught image's mean closeness, and then its deviation
     deviations: np.ndarray
 
     def of(self, unit_features: Rows) -> Rows:
-        """Returns how many deviations each image's best cosine lies above the usual one."""
+        """Returns how many deviations each image's best closeness lies above the usual one."""
         return ((unit_features @ self.directions - self.usual) / self.deviations).max(1)
 
 
@@ -54,49 +55,49 @@ def familiarity_of(
     images: Distinct, validation: LabelledImages, shares: np.ndarray
 ) -> tuple[Familiarity, Sample]:
     """Measures on the `validation` images, or with none by leaving out one group at a time."""
-    cells, cell_labels = cells_of(images.labels, images.groups)
-    sizes, in_cell = np.bincount(cell_labels), np.bincount(cells)
-    photos = summed(images.features, cells, len(in_cell)) / in_cell[:, None].astype(np.float32)
-    sums = summed(photos, cell_labels, len(sizes))
-    if is_left_out := not len(validation.labels):
-        places = joined(groups_to_leave_out(images.labels, images.groups, MOST_LEFT_OUT))
-        own = cells[places := places[sizes[images.labels[places]] > 1]]
-        rows, labels, shares = images.features[places], images.labels[places], 1 / in_cell[own]
-        starts = places_in_class(cell_labels)[own] + 1
-    else:
+    photos, counts = Photos.of(images), np.bincount(images.labels)
+    sizes, sums = np.bincount(photos.labels), summed(photos.features, photos.labels, len(counts))
+    fit = ridge.fitted(images, class_weights := counts.mean() / counts, None, _PENALTY)
+    if len(validation.labels):
         order = np.argsort(keys_of(validation.images))  # as they would be in any order of calls
-        rows, labels, shares = *validation.take(order), shares[order]
-        starts = places_in_class(labels)
-    directions = unit_rows(sums).T
+        rows, labels = unit_rows(validation.images[order]), validation.labels[order]
+        shares, starts, others = shares[order], places_in_class(labels), sizes[labels]
+        scores, rest = rows @ fit.kernel, sums[labels]
+    else:
+        chosen = groups_to_leave_out(images.labels, images.groups, MOST_LEFT_OUT)
+        is_tested = sizes[images.labels[joined(chosen)]] > 1
+        left_out = photos.of_image[places := joined(chosen)[is_tested]]
+        rows, labels = unit_rows(images.features[places]), images.labels[places]
+        shares, others = 1 / np.bincount(photos.of_image)[left_out], sizes[labels] - 1
+        starts = places_in_class(photos.labels)[left_out] + 1
+        rest = sums[labels] - photos.features[left_out]
+        scores = ridge.left_out_scores(fit, images, len(counts), class_weights, chosen)[is_tested]
+    means, ones = unit_rows(sums).T, np.ones(len(sizes), np.float32)
     if not len(labels):
-        ones = np.ones(len(sizes), np.float32)
-        return Familiarity(directions, 0 * ones, ones), Sample(shares, shares)
+        return Familiarity(means, 0 * ones, ones), Sample(shares, shares)
 
-    rows, others = unit_rows(rows), sizes[labels] - is_left_out
-    by_class, firsts = np.argsort(cell_labels, stable=True), np.r_[0, sizes.cumsum()][labels]
+    probes = Probes(rows, labels, balanced(labels, shares), starts, others)
+    cosines, of_label = rows @ means, (np.arange(len(labels)), labels)
+    cosines[of_label] = (rows * unit_rows(rest)).sum(1)
+    # A class's size moves the score much as it moves the cosine, so a line gives the usual score.
+    slope, offset, spread = _line(cosines[of_label], scores[of_label], probes.weights)
+    usual_cosines = UsualCosines.of(photos, probes)
 
-    def moments(size: int) -> tuple[float, float]:
-        """Returns the mean and deviation of the cosine to `size` other photos of the own class."""
-        least = min(size / 2, np.sort(others)[-_FEWEST_IMAGES:][0])
-        image, step = np.nonzero(np.arange(size) < others[:, None])
-        picked = by_class[firsts[image] + (starts[image] + step) % sizes[labels[image]]]
-        members = scipy.sparse.csr_array(
-            (np.ones(len(image), "f"), (image, picked)), (len(rows), len(photos))
-        )
-        cosines = (rows * unit_rows(members @ photos)).sum(1)
-        weights = balanced(labels, shares) * (others >= least)
-        mean = np.average(cosines, weights=weights)
-        variance = np.average(np.square(cosines - mean), weights=weights)
-        return mean, variance**0.5 + _LEAST_DEVIATION
+    def usual_at(sizes: np.ndarray) -> np.ndarray:
+        mean, deviation = (1 + _RIDGE_WEIGHT * slope) * np.array(usual_cosines.at(sizes))
+        deviation = np.hypot(deviation, _RIDGE_WEIGHT * spread) + _LEAST_DEVIATION
+        return np.array([mean + _RIDGE_WEIGHT * offset, deviation], np.float32)
 
-    table = np.transpose([moments(size) for size in _SIZES])
+    familiarity = Familiarity(means + _RIDGE_WEIGHT * fit.kernel, *usual_at(sizes))
+    closeness, (usual, deviations) = cosines + _RIDGE_WEIGHT * scores, usual_at(others)
+    values = (closeness - familiarity.usual) / familiarity.deviations
+    values[of_label] = (closeness[of_label] - usual) / deviations
+    return familiarity, Sample(values.max(1), shares)
 
-    def at(counts: np.ndarray) -> list[np.ndarray]:
-        return [np.interp(np.log(counts), np.log(_SIZES), row).astype("f") for row in table]
 
-    familiarity = Familiarity(directions, *at(sizes))
-    scores = (rows @ directions - familiarity.usual) / familiarity.deviations
-    if is_left_out:
-        (usual, deviations), rest = at(others), unit_rows(sums[labels] - photos[own])
-        scores[np.arange(len(labels)), labels] = ((rows * rest).sum(1) - usual) / deviations
-    return familiarity, Sample(scores.max(1), shares)
+def _line(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, float, float]:
+    """Returns the best rising line's slope and offset, and the deviation of `y` around it."""
+    weights = weights / weights.sum()
+    across, up = x - weights @ x, y - weights @ y
+    slope = max(weights @ (across * up) / (weights @ across**2 + _LEAST_DEVIATION**2), 0)
+    return slope, weights @ (y - slope * x), (weights @ np.square(up - slope * across)) ** 0.5

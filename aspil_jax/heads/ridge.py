@@ -36,7 +36,7 @@ class Fit:
     labels: np.ndarray
     keys: np.ndarray
     class_weights: np.ndarray
-    projection: np.ndarray
+    projection: np.ndarray | None  # None for a linear fit to the unit features
     kernel: np.ndarray  # [projected features, classes]
     # The Gram matrix's Cholesky factor in LAPACK's packed form. It is empty for the dual form.
     factor: np.ndarray
@@ -55,11 +55,12 @@ def random_projection(features: int, width: int, seed: int) -> np.ndarray:
 
 
 def fitted(
-    images: Distinct, class_weights: np.ndarray, projection: np.ndarray, penalty: float
+    images: Distinct, class_weights: np.ndarray, projection: np.ndarray | None, penalty: float
 ) -> Ridge:
     """Solves afresh. The time is linear in the images, once they outnumber the projected width."""
     features, labels, keys, _ = images
-    count, width, classes = len(labels), projection.shape[1], len(class_weights)
+    count, classes = len(labels), len(class_weights)
+    width = (features if projection is None else projection).shape[1]
     roots = np.sqrt(class_weights, dtype="f")[labels, None]
 
     def with_kernel(kernel: np.ndarray, factor: np.ndarray) -> Fit:
@@ -133,7 +134,9 @@ def updated(fit: Fit, images: Distinct, class_weights: np.ndarray) -> Ridge | No
         rows = _projected(images.features[places], fit.projection)
         rows = _whitened(fit.factor, np.sqrt(weights[places, None], dtype="f") * rows)
         parts = zip(_by_group(rows, groups), _by_group(rows @ whitened.T, groups), strict=True)
-        return (np.eye(len(own)) - own @ own.T + cross @ middle @ cross.T for own, cross in parts)
+        return (
+            np.eye(len(part)) - part @ part.T + cross @ middle @ cross.T for part, cross in parts
+        )
 
     return Ridge(kernel, fit, unexplained)
 
@@ -183,7 +186,9 @@ def _by_group(rows: np.ndarray, groups: list[np.ndarray]) -> list[np.ndarray]:
     return np.split(rows, np.cumsum(list(map(len, groups)))[:-1])
 
 
-def _projected(features: np.ndarray, projection: np.ndarray) -> np.ndarray:
+def _projected(features: np.ndarray, projection: np.ndarray | None) -> np.ndarray:
+    if projection is None:
+        return unit_rows(features)
     products = unit_rows(features) @ projection
     return np.maximum(products, 0, out=products)
 

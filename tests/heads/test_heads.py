@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
+from sklearn.metrics import roc_auc_score
 from tiny import output_of, python, tiny_config
 
 import aspil_jax
@@ -130,6 +131,20 @@ def test_small_and_large_classes_are_rejected_alike(small, validated):
         is_rejected = familiarity.of(unit_rows(test.images)) < sample.quantile(0.05)
         shares.append([is_rejected[:3200].mean(), is_rejected[3200:].mean()])
     assert np.mean(shares, 0) == pytest.approx([0.05, 0.05], abs=0.035)
+
+
+def test_look_alikes_are_told_from_taught_classes_better_than_by_the_cosine():
+    def photos(seed):
+        """Classes differ in a few features, and the scene moves the others further."""
+        images, labels = drawn([40] * 12, seed, noise=0.3)
+        scenes = np.random.default_rng(seed + 1).normal(4, 5, (len(labels), 1, 1, 6))
+        return LabelledImages(np.float16(np.concatenate([images, scenes], 3)), labels)
+
+    kept, test = photos(0).of_classes(0, 6), photos(9)
+    familiarity, _ = familiarity_of(Distinct.of(kept), kept.take(np.s_[:0]), np.zeros(0))
+    rows, is_taught = unit_rows(test.images), test.labels < 6
+    by_cosine = roc_auc_score(is_taught, fitted(SIMPLECIL, kept).head.scores(rows).max(1))
+    assert roc_auc_score(is_taught, familiarity.of(rows)) > by_cosine + 0.1
 
 
 @pytest.mark.slow
