@@ -76,8 +76,8 @@ def add_method(
     own settings, which become the config fields `name.field`.
     """
     _claim("method", name)
-    own = {field: field_like(default) for field, default in (fields or {}).items()}
-    register(name, MethodEntry(declare, MethodSection(own, is_plugin=True)))
+    declared = {field: field_like(default) for field, default in (fields or {}).items()}
+    register(name, MethodEntry(declare, MethodSection(declared, is_plugin=True)))
 
 
 def add_backbone(name: str, backbone: nn.Module | Callable[..., nn.Module]) -> None:

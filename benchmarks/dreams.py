@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from aspil_jax.data.tasks import load_curriculum
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.inference.embedder import embedder_of
 from aspil_jax.methods.dreaming import Generator
 from aspil_jax.models.layers import Mode
 from aspil_jax.storage.snapshots import NetworkSnapshot
@@ -42,7 +42,7 @@ def main(workdir: str, sheet: str) -> None:
     assert isinstance(last, NetworkSnapshot)
     real = np.random.default_rng(0).permutation(curriculum.new_images(last.task).images)
     dreams, classes = dreams_of(last, real[:_DREAMS]), len(old.class_names)
-    labels = Embedder(old.architecture, old.variables)(dreams).logits[:, :classes].argmax(1)
+    labels = embedder_of(old.architecture, old.variables)(dreams).logits[:, :classes].argmax(1)
     cells = np.zeros((min(classes, _ROWS), _COLUMNS, *dreams.shape[1:]), np.uint8)
     for label, row in enumerate(cells):
         own = dreams[labels == label][:_COLUMNS]

@@ -9,7 +9,7 @@ import numpy as np
 
 from aspil_jax.data.tasks import load_curriculum
 from aspil_jax.incremental.discriminant import Scatter, discriminant
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.inference.embedder import embedder_of
 from aspil_jax.storage.snapshots import NetworkSnapshot
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system import runtime
@@ -27,7 +27,7 @@ def main() -> None:
         parser.error(f"{flags.workdir} is not a run of kept_regions")
     curriculum, classes = load_curriculum(config.data), len(snapshot.class_names)
     train, test = curriculum.train.of_classes(0, classes), curriculum.test_images(snapshot.task)
-    embedder = Embedder(snapshot.architecture, snapshot.variables)
+    embedder = embedder_of(snapshot.architecture, snapshot.variables)
     fitted, scored = (embedder(part.images).features for part in (train, test))
     print(f"The run's own head: {snapshot.results['final_accuracy']:.2f}")
     width = fitted.shape[1] // snapshot.architecture.branches

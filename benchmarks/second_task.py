@@ -7,7 +7,7 @@ import numpy as np
 
 from aspil_jax.incremental import regions
 from aspil_jax.learners.plan import Plan
-from aspil_jax.models.network import Network, parameter_layout
+from aspil_jax.models.network import Network, parameter_declarations
 from aspil_jax.models.variables import fresh_variables
 from aspil_jax.training.batches import DeviceImages
 from aspil_jax.training.loop import StageRun, Task
@@ -24,7 +24,7 @@ def started(plan: Plan, stage: Stage) -> tuple[StageRun, TrainState]:
     images = plan.curriculum.train.of_classes(0, seen)
     task = Task(2, DeviceImages(images, len(images.labels)), old, seen, variables)
     run = StageRun(plan.setup, stage, task, key)
-    masks = regions.all_old(variables["params"], parameter_layout(network.architecture))
+    masks = regions.all_old(variables["params"], parameter_declarations(network.architecture))
     before = Outcome(network.architecture, variables, images, 0, old, seen, None, variables)
     return run, run.first_state(before, masks)
 

@@ -6,7 +6,7 @@ import pytest
 from fake_cifar import write_binary
 
 from aspil_jax.models.network import Architecture, Network
-from aspil_jax.models.variables import channel_layout
+from aspil_jax.models.variables import variable_declarations
 from aspil_jax.training import schedules
 from aspil_jax.training.terms import Classes, Forward, SigmoidCrossEntropy, SigmoidDistillation
 from benchmarks import table
@@ -28,7 +28,9 @@ BOTH_DEPTHS = pytest.mark.parametrize(
 
 
 def our_size_and_loss(backbone):
-    layout = channel_layout(Network(Architecture(backbone, 8, "plain", "linear", 7)))["params"]
+    layout = variable_declarations(Network(Architecture(backbone, 8, "plain", "linear", 7)))[
+        "params"
+    ]
     forward = Forward(LOGITS, None, LABELS, Classes(2, 5, None, None), None, None, TAUGHT)
     loss = float(SigmoidCrossEntropy()(forward) + SigmoidDistillation()(forward))
     return sum(np.prod(leaf.shape) for leaf in jax.tree.leaves(layout)), pytest.approx(loss, 1e-5)

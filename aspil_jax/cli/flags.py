@@ -248,16 +248,16 @@ def _sweep(parser: Parser, argv: Sequence[str]) -> Namespace:
     paper.add_argument("name", metavar="NAME", nargs="?", help="one of the sweeps above")
     paper.add_argument("--protocol", choices=SIZES, help="default: full, which needs a GPU")
     paper.add_argument("--only", metavar="RUN,RUN", help="trains and shows only these rows")
-    own = parser.add_argument_group("a comparison on any config")
-    own.add_argument("--config", metavar="FILE", help=_CONFIG)
-    own.add_argument("--methods", metavar="A,B")
-    own.add_argument("--orders", metavar="N,N", help="values of data.order_seed")
-    own.add_argument("--against", metavar="METHOD", help="default: the first of --methods")
+    comparison = parser.add_argument_group("a comparison on any config")
+    comparison.add_argument("--config", metavar="FILE", help=_CONFIG)
+    comparison.add_argument("--methods", metavar="A,B")
+    comparison.add_argument("--orders", metavar="N,N", help="values of data.order_seed")
+    comparison.add_argument("--against", metavar="METHOD", help="default: the first of --methods")
     flags = parser.parse(argv)
-    is_own = any((flags.config, flags.methods, flags.orders, flags.against))
-    if is_own and any((flags.name, flags.protocol, flags.only)):
+    compares = any((flags.config, flags.methods, flags.orders, flags.against))
+    if compares and any((flags.name, flags.protocol, flags.only)):
         parser.error("NAME, --protocol and --only cannot go with --config and --methods")
-    if not flags.workdir or not (flags.config and flags.methods if is_own else flags.name):
+    if not flags.workdir or not (flags.config and flags.methods if compares else flags.name):
         parser.error("Name a sweep, as in table8, or give --config=FILE and --methods=A,B")
     return flags
 

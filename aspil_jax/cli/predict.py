@@ -6,8 +6,6 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
-
 from aspil_jax.data.decoding import DecodedBatch, Decoder
 from aspil_jax.data.folders import images_under
 from aspil_jax.errors import InputError
@@ -36,7 +34,7 @@ def run(flags: Namespace) -> None:
     decoder, top_k = Decoder(model.reading), min(flags.top_k, len(model.class_names))
     batches = decoder.batches((file, file) for file in images_under(paths))
     cards: list[Card] = []
-    predictions = _predictions(predictor, batches, top_k, threshold, cards)
+    predictions = _predictions(predictor, batches, top_k, threshold, cards if page else None)
     if first := next(predictions, None):
         WRITERS[flags.format](itertools.chain([first], predictions), model.class_names, top_k)
     if page and first:
@@ -52,18 +50,16 @@ def _predictions(
     batches: Iterable[DecodedBatch[Path]],
     top_k: int,
     threshold: float | None,
-    cards: list[Card],
+    cards: list[Card] | None,
 ) -> Iterator[Prediction]:
-    """Yields each image's answer, and adds the first few to `cards`."""
+    """Yields each image's answer, and adds the first few to any `cards`."""
     names = predictor.snapshot.class_names
     for pixels, paths, _ in batches:
-        scored, are_unknown = predictor.of_pixels(pixels), np.zeros(len(paths), bool)
-        if threshold is not None:
-            are_unknown = predictor.are_unknown(*scored, threshold)
+        are_unknown = predictor.are_unknown(*(scored := predictor.of_pixels(pixels)), threshold)
         rows = zip(paths, scored.features, probabilities(scored.logits), are_unknown, strict=True)
         for path, features, row, is_unknown in rows:
             best = (-row).argsort(kind="stable")
-            if len(cards) < MOST_IMAGES:
+            if cards is not None and len(cards) < MOST_IMAGES:
                 ranking = ", ".join(f"<b>{escaped(names[i])}</b> {row[i]:.0%}" for i in best[:2])
                 caption = f"Unknown; nearest to {ranking}" if is_unknown else ranking
                 cards.append(Card(path, caption, features, best[0], best[:2][-1]))

@@ -76,12 +76,12 @@ def _run_and_report(
     draw: Draw | None = None,
 ) -> None:
     out = ReportFolder(folder)
-    outcome = run_jobs(jobs, time_limit)
-    table = table_of(groups := finished_groups(jobs), outcome.diverged)
+    stop = run_jobs(jobs, time_limit)
+    table = table_of(groups := finished_groups(jobs), stop.diverged)
     print(as_text(table), flush=True)
-    if groups and not outcome.out_of_time:
+    if groups and not stop.out_of_time:
         write_report(groups, out, lead=table, varied=varied, draw=draw)
-    outcome.raise_unless_complete()
+    stop.raise_unless_complete()
 
 
 def _numbers(flags: Namespace, name: str) -> list[int]:

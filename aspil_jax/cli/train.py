@@ -6,7 +6,7 @@ from pathlib import Path
 from aspil_jax.cli import cluster
 from aspil_jax.config.files import load_config
 from aspil_jax.config.values import with_overrides
-from aspil_jax.experiment.run import train
+from aspil_jax.experiment.run import run_experiment
 from aspil_jax.learners.unread_settings import require_changes_read, require_file_read
 from aspil_jax.report.text import summary
 from aspil_jax.storage.workdir import CURVE_FILE, RESULTS_FILE, Workdir
@@ -20,9 +20,9 @@ def run(flags: Namespace) -> None:
     cluster.join(flags)
     runtime.tune_process()
     if processes.on_first(Workdir(workdir).checkpoints.is_empty):  # else its stored config decides
-        require_changes_read([base], config, flags.overrides, has_one_method=False)
-        require_file_read(base, config)
-    results = train(config, workdir, time_limit=flags.time_limit)
+        require_changes_read([base], [config], flags.overrides)
+        require_file_read(base, [config])
+    results = run_experiment(config, Workdir(workdir), flags.time_limit)
     if processes.is_first():
         print(summary(results))
         saved = f"{RESULTS_FILE}, {CURVE_FILE}, checkpoints/, tensorboard/"

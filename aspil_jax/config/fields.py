@@ -142,8 +142,12 @@ def affects_results(name: str, method: str) -> bool:
     """Returns whether the field `name` can change what a run of `method` learns."""
     section = name.partition(".")[0]
     if section not in SHARED_SECTIONS:
-        own = _section_of(method)
-        borrows = own.is_plugin and own is not _UNLOADED_PLUGIN and "rate" not in own.fields
+        of_method = _section_of(method)
+        borrows = (
+            of_method.is_plugin
+            and of_method is not _UNLOADED_PLUGIN
+            and "rate" not in of_method.fields
+        )
         return section == method or (section == "replay" and borrows)  # see `one_stage`
     if name.startswith(("model.slm", "model.gbf")):
         return _section_of(method).reads_slm_and_gbf

@@ -15,13 +15,15 @@ _DIGESTS: dict[str, str] = {}  # by the field and its value, as in "method=mine"
 
 def remember(field: str, name: str, caller: FrameType) -> None:
     """Records the code that adds `name`: the caller's file, and those that it imports beside it."""
-    own = caller.f_code.co_filename
+    callers_file = caller.f_code.co_filename
     beside = set()
     for value in caller.f_globals.values():
         file = getattr(inspect.getmodule(value), "__file__", None)
-        if file and Path(file).resolve().parent == Path(own).resolve().parent:
+        if file and Path(file).resolve().parent == Path(callers_file).resolve().parent:
             beside.add(str(Path(file).resolve()))
-    code = "\n".join(map(_code_of, [own, *sorted(beside - {str(Path(own).resolve())})]))
+    code = "\n".join(
+        map(_code_of, [callers_file, *sorted(beside - {str(Path(callers_file).resolve())})])
+    )
     _DIGESTS[f"{field}={name}"] = hashlib.sha256(code.encode()).hexdigest()[:12]
 
 
@@ -34,7 +36,7 @@ def used_by(config: ConfigDict) -> dict[str, str]:
 
 
 def _code_of(file: str) -> str:
-    """Returns a file's or a notebook cell's code, without its comments and layout."""
+    """Returns a file's or a notebook cell's code, without its comments and formatting."""
     linecache.checkcache(file)
     text = "".join(linecache.getlines(file))
     with contextlib.suppress(SyntaxError):  # a cell may hold more than Python

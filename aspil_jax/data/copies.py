@@ -29,8 +29,8 @@ class Placed(NamedTuple):
     path: str
 
 
-def warn_of_misplaced_copies(images: Iterable[Placed], outcome: str = _LEFT_OUT) -> None:
-    """Names each image that is under two classes or in two splits. `outcome` is a sentence."""
+def warn_of_misplaced_copies(images: Iterable[Placed], consequence: str = _LEFT_OUT) -> None:
+    """Names each image that is under two classes or in two splits. `consequence` is a sentence."""
     copies = collections.defaultdict(list)
     for image in images:
         copies[image.digest].append(image)
@@ -39,7 +39,7 @@ def warn_of_misplaced_copies(images: Iterable[Placed], outcome: str = _LEFT_OUT)
         if found:
             lines = [" = ".join(one.path for one in same) for same in found[:_MOST_NAMED]]
             lines += [f"and {len(found) - _MOST_NAMED:,} more"] * (len(found) > _MOST_NAMED)
-            message = f"Found {plural(len(found), 'image')} {where}. {outcome}{bulleted(lines)}"
+            message = f"Found {plural(len(found), 'image')} {where}. {consequence}{bulleted(lines)}"
             warnings.warn(message, stacklevel=2)
         for same in found:
             del copies[same[0].digest]

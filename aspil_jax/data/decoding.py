@@ -72,14 +72,14 @@ class Decoder:
         with ThreadPoolExecutor(_THREADS) as pool:
             while batch := list(itertools.islice(remaining, _BATCH)):
                 started = [(pool.submit(self._decode, one, n), tag) for n, (one, tag) in batch]
-                outcomes = [(future.result(), tag) for future, tag in started]
-                self._problems += [outcome for outcome, _ in outcomes if isinstance(outcome, str)]
-                if read := [one for one, _ in outcomes if isinstance(one, Decoded)]:
+                attempts = [(future.result(), tag) for future, tag in started]
+                self._problems += [one for one, _ in attempts if isinstance(one, str)]
+                if read := [one for one, _ in attempts if isinstance(one, Decoded)]:
                     self._count += len(read)
                     self._mostly_cropped += sum(one.kept_share < 0.5 for one in read)
                     yield DecodedBatch(
                         np.stack([one.pixels for one in read]),
-                        [tag for one, tag in outcomes if isinstance(one, Decoded)],
+                        [tag for one, tag in attempts if isinstance(one, Decoded)],
                         [one.digest for one in read],
                     )
 

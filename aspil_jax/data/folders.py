@@ -114,14 +114,14 @@ class Walk:
     def classes(self, root: Path, may_be_empty: bool = False) -> ClassFiles:
         """Returns the files under each folder in `root`, whose name is their class."""
         loose, folders, broken_links = self.entries(root)
-        layout = f"Give each class a folder, as in {root / 'CLASS' / 'photo.jpg'}"
+        advice = f"Give each class a folder, as in {root / 'CLASS' / 'photo.jpg'}"
         if loose:
             raise InputError(
                 f"{root} has {plural(len(loose), 'image')} in no class folder, such as "
-                f"{loose[0].name}. {layout}, or give a CSV file of paths and labels."
+                f"{loose[0].name}. {advice}, or give a CSV file of paths and labels."
             )
         if not folders and not broken_links:
-            raise InputError(f"{root} has no class folders. {layout}.")
+            raise InputError(f"{root} has no class folders. {advice}.")
         found = {folder: self.of_class(folder, folder.name) for folder in folders}
         if not may_be_empty and (empty := [folder for folder in folders if not found[folder]]):
             raise InputError(

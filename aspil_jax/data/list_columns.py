@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from aspil_jax.data.class_names import class_name
 from aspil_jax.data.folders import is_named_like_an_image
-from aspil_jax.data.list_formats import ADVICE, TOP, Rows
+from aspil_jax.data.list_formats import ADVICE, TOP, NumberedLines
 from aspil_jax.data.masks import is_named_like_a_mask
 from aspil_jax.data.splits import is_split_name
 from aspil_jax.errors import InputError
@@ -41,7 +41,7 @@ class UnclearLabelsError(InputError):
     """A list names images, but it is unclear which cells are their labels."""
 
 
-class Row(NamedTuple):
+class ListRow(NamedTuple):
     line: int
     path: str
     labels: list[str]  # one cell, or the headings of the one-hot columns that are set
@@ -49,7 +49,9 @@ class Row(NamedTuple):
     group: str
 
 
-def named_cells(rows: Rows, table: Path, chosen: Chosen, is_id: Callable[[str], bool]) -> list[Row]:
+def named_cells(
+    rows: NumberedLines, table: Path, chosen: Chosen, is_id: Callable[[str], bool]
+) -> list[ListRow]:
     """Returns the rows below the header. `is_id` says whether a cell is the stem of an image."""
     header, rows = _header_and_rest(rows, is_id)
     if not rows:
@@ -79,7 +81,7 @@ def named_cells(rows: Rows, table: Path, chosen: Chosen, is_id: Callable[[str], 
         grid.columns[places[0]] if places else [""] * len(rows) for places in (path, split, group)
     )
     lines = (line for line, _ in rows)
-    return list(map(Row, lines, paths, grid.label_cells(labels), splits, groups))
+    return list(map(ListRow, lines, paths, grid.label_cells(labels), splits, groups))
 
 
 def _plain(heading: str) -> str:
@@ -97,7 +99,9 @@ def _known_headings(cells: list[str]) -> int:
     )
 
 
-def _header_and_rest(rows: Rows, is_id: Callable[[str], bool]) -> tuple[list[str], Rows]:
+def _header_and_rest(
+    rows: NumberedLines, is_id: Callable[[str], bool]
+) -> tuple[list[str], NumberedLines]:
     """The header is the row above the first image that is most like one. A title may lie above."""
     top = [cells for _, cells in rows[:TOP]]
     images = [n for n, cells in enumerate(top) if any(map(is_named_like_an_image, cells))]
@@ -120,7 +124,7 @@ def _header_and_rest(rows: Rows, is_id: Callable[[str], bool]) -> tuple[list[str
 class _Grid:
     """A list's columns. Each choice is a list of places, and is made among those not yet taken."""
 
-    def __init__(self, table: Path, header: list[str], rows: Rows) -> None:
+    def __init__(self, table: Path, header: list[str], rows: NumberedLines) -> None:
         width = len(header) or max(len(cells) for _, cells in rows)
         self.header = header or [""] * width
         self.columns = [[row[n] if n < len(row) else "" for _, row in rows] for n in range(width)]

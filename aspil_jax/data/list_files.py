@@ -8,7 +8,7 @@ from pathlib import Path
 
 from aspil_jax.data.class_names import class_name
 from aspil_jax.data.folders import Walk
-from aspil_jax.data.list_columns import Row
+from aspil_jax.data.list_columns import ListRow
 from aspil_jax.data.masks import is_mask_folder
 from aspil_jax.data.splits import role_of
 from aspil_jax.errors import InputError
@@ -26,7 +26,7 @@ class NearbyFiles:
     def has(self, cell: str) -> bool:
         return bool(self._matches(cell))
 
-    def of(self, rows: Sequence[Row]) -> list[Path]:
+    def of(self, rows: Sequence[ListRow]) -> list[Path]:
         """Returns each row's file. One that is not found is left for the decoder to report."""
         every = self.candidates(rows)
         for row, files in zip(rows, every, strict=True):
@@ -40,7 +40,7 @@ class NearbyFiles:
             for row, files in zip(rows, every, strict=True)
         ]
 
-    def candidates(self, rows: Sequence[Row]) -> list[list[Path]]:
+    def candidates(self, rows: Sequence[ListRow]) -> list[list[Path]]:
         """Returns the files that each row may mean."""
         for folder in (self._folder, Path(os.path.abspath(self._folder)).parent):
             if any(os.path.isfile(_as_written(folder, row.path)) for row in rows):
@@ -48,11 +48,11 @@ class NearbyFiles:
         matches = [self._matches(row.path) for row in rows]
         # train/ and test/ may both have a 1.jpg, and one must never stand in for the other.
         roles = [role_of(row.split) or role_of(self._table.stem) or "train" for row in rows]
-        own = [self._in_split(*pair) for pair in zip(matches, roles, strict=True)]
-        with_folders = {role for role, files in zip(roles, own, strict=True) if files}
+        by_split = [self._in_split(*pair) for pair in zip(matches, roles, strict=True)]
+        with_folders = {role for role, files in zip(roles, by_split, strict=True) if files}
         every = [
             _in_its_class(in_split if role in with_folders else anywhere, row)
-            for row, role, in_split, anywhere in zip(rows, roles, own, matches, strict=True)
+            for row, role, in_split, anywhere in zip(rows, roles, by_split, matches, strict=True)
         ]
         if folders := {file.parent for files in every for file in files}:
             note(f"Found its images in {os.path.commonpath(folders) or '.'}.")
@@ -83,7 +83,7 @@ def _text(folder: Path) -> str:
     return class_name(f"/{folder.as_posix()}")
 
 
-def _in_its_class(files: list[Path], row: Row) -> list[Path]:
+def _in_its_class(files: list[Path], row: ListRow) -> list[Path]:
     return [file for file in files if class_name(file.parent.name) in row.labels] or files
 
 

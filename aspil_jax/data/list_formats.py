@@ -17,10 +17,10 @@ TOP = 50  # a title and a header lie within this many rows
 _DELIMITERS = ",;\t|"
 _RECORD_START = re.compile(r"[^\s,\[\]]")
 
-Rows = list[tuple[int, list[str]]]  # each with its line number
+NumberedLines = list[tuple[int, list[str]]]  # each with its line number
 
 
-def rows_of(table: Path) -> Rows:
+def rows_of(table: Path) -> NumberedLines:
     """Returns the rows that are not blank. The keys of JSON records come first, as a header."""
     try:
         lines = lines_of(table.read_bytes(), table)
@@ -35,13 +35,13 @@ def rows_of(table: Path) -> Rows:
     return _divided(lines, max(fits, key=fits.__getitem__), table)
 
 
-def _fit(rows: Rows) -> tuple[int, bool]:
+def _fit(rows: NumberedLines) -> tuple[int, bool]:
     divided = [cells for _, cells in rows if len(cells) > 1]
     with_images = sum(any(map(is_named_like_an_image, cells)) for cells in divided)
     return with_images, 2 * len(divided) > len(rows)
 
 
-def _divided(lines: Sequence[str], delimiter: str, table: Path) -> Rows:
+def _divided(lines: Sequence[str], delimiter: str, table: Path) -> NumberedLines:
     if delimiter == " ":
         return _divided_at_spaces(lines)
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
@@ -52,7 +52,7 @@ def _divided(lines: Sequence[str], delimiter: str, table: Path) -> Rows:
     return [(line, cells) for line, cells in rows if any(cells)]
 
 
-def _divided_at_spaces(lines: Sequence[str]) -> Rows:
+def _divided_at_spaces(lines: Sequence[str]) -> NumberedLines:
     """A path may hold spaces, and so may a label unless numbers or split names line up in it."""
     rows = []
     for number, line in enumerate(lines, 1):
@@ -71,7 +71,7 @@ def _divided_at_spaces(lines: Sequence[str]) -> Rows:
     return [(number, [path, " ".join(rest)] if rest else [path]) for number, (path, *rest) in rows]
 
 
-def _from_json(text: str, table: Path) -> Rows:
+def _from_json(text: str, table: Path) -> NumberedLines:
     """Reads the records one by one, in an array or not, so that each has its line number."""
     records, decoder, line, start, end = [], json.JSONDecoder(), 1, 0, 0
     while found := _RECORD_START.search(text, end):

@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from aspil_jax.data.class_names import class_name
-from aspil_jax.data.list_columns import Row
+from aspil_jax.data.list_columns import ListRow
 from aspil_jax.errors import InputError
 from aspil_jax.system.terminal import bulleted, plural
 
@@ -24,7 +24,7 @@ _MOST_SHOWN = 10
 
 
 def label_names(
-    rows: Sequence[Row], table: Path, known: Collection[str], is_plain: bool
+    rows: Sequence[ListRow], table: Path, known: Collection[str], is_plain: bool
 ) -> list[str]:
     """Returns each row's class. A `known` name stands as it is, and with `is_plain` all do."""
     cells = {cell: class_name(cell) for row in rows for cell in row.labels}

@@ -72,12 +72,12 @@ def _nearest(*views: np.ndarray) -> tuple[np.ndarray, ...]:
     """Returns each unit row beside its nearest others in any view, with their cosines."""
     rows, found = views[0], []
     for start in range(0, len(rows), _ROWS_AT_A_TIME):
-        own = np.arange(start, min(start + _ROWS_AT_A_TIME, len(rows)))
-        cosines = functools.reduce(np.maximum, (rows[own] @ view.T for view in views))
-        cosines[own - start, own] = -np.inf
+        part = np.arange(start, min(start + _ROWS_AT_A_TIME, len(rows)))
+        cosines = functools.reduce(np.maximum, (rows[part] @ view.T for view in views))
+        cosines[part - start, part] = -np.inf
         count = min(_CANDIDATES, len(rows) - 1)
         others = np.argpartition(cosines, -count)[:, -count:]
-        found.append((own.repeat(count), others.flat, np.take_along_axis(cosines, others, 1).flat))
+        found.append((part.repeat(count), others.flat, np.take_along_axis(cosines, others, 1).flat))
     return tuple(map(np.concatenate, zip(*found, strict=True)))
 
 

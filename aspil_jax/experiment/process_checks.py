@@ -36,13 +36,13 @@ def shared_plan(config: ConfigDict, folder: Workdir, deadline: float) -> Course:
     has_encoder = config.model.encoder and processes.on_first(folder.checkpoints.revisions)
     saved = processes.on_first(folder.snapshot) if has_encoder else None
 
-    def own_plan() -> Course:
+    def local_plan() -> Course:
         return course_of(
             config, encoding_of(config, saved, feature_cache_of(config, folder), deadline)
         )
 
-    early = processes.on_all(lambda: own_plan() if processes.is_first() else None)
-    plan = processes.on_all(lambda: early or own_plan())
+    early = processes.on_all(lambda: local_plan() if processes.is_first() else None)
+    plan = processes.on_all(lambda: early or local_plan())
     if jax.process_count() > 1:
         _require_same_plan(plan)
     return plan
@@ -52,15 +52,15 @@ def _require_same_plan(plan: Course) -> None:
     """Raises if equal configs gave the processes different settings or training data."""
     setup = plan.setup if isinstance(plan, Plan) else None
     images, labels = plan.curriculum.train
-    own = {
+    local = {
         "train.precision": setup and setup.precision,
         "train.steps_per_dispatch": setup and setup.steps_per_dispatch,
         "the training data": [zlib.crc32(array.tobytes()) for array in (keys_of(images), labels)],
     }
-    first = processes.on_first(lambda: own)
+    first = processes.on_first(lambda: local)
 
     def compare() -> None:
-        if changed := ", ".join(name for name in own if own[name] != first[name]):
+        if changed := ", ".join(name for name in local if local[name] != first[name]):
             raise InputError(f"Process {jax.process_index()} differs from process 0 in {changed}.")
 
     processes.on_all(compare)

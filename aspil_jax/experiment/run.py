@@ -8,10 +8,12 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from aspil_jax.config.files import as_config
+from aspil_jax.config.values import resolve
 from aspil_jax.experiment.announcement import announcement
 from aspil_jax.experiment.process_checks import shared_plan
 from aspil_jax.experiment.resuming import config_to_run, is_finished, locked_workdir
 from aspil_jax.learners.tasks import learn_remaining
+from aspil_jax.learners.unread_settings import require_file_read
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system import processes, runtime
 from aspil_jax.system.interrupts import sigterm
@@ -34,10 +36,17 @@ def train(
         TrainingDivergedError: A loss or a weight stopped being finite.
         TimeLimitError: `time_limit` seconds have passed, and a snapshot is saved.
     """
+    given, folder = resolve(as_config(config)), Workdir(workdir)
+    if processes.on_first(folder.checkpoints.is_empty):  # else its stored config decides
+        require_file_read(given, [given])
+    return run_experiment(given, folder, time_limit)
+
+
+def run_experiment(config: ConfigDict, folder: Workdir, time_limit: float) -> dict[str, Any]:
+    """Does what `train` does, for a caller that has checked which settings are read."""
     deadline = time.monotonic() + time_limit
     runtime.make_room_for_programs()
-    folder = Workdir(workdir)
-    config = config_to_run(as_config(config), folder)
+    config = config_to_run(config, folder)
     plan = None if is_finished(config, folder) else shared_plan(config, folder, deadline)
     with sigterm.waiting(), locked_workdir(folder, config, will_train=plan is not None) as snapshot:
         if plan:

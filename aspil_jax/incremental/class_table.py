@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 NewNames = Sequence[str | None]  # by label; equal names merge, and None forgets a class
-Edit = Mapping[str, Any]  # one of the results' `edits`
+EditRecord = Mapping[str, Any]  # one of the results' `edits`
 
 
 class ClassTable(NamedTuple):
@@ -40,7 +40,7 @@ class ClassTable(NamedTuple):
         return table, np.array(new_labels, np.int32)
 
 
-def after_edits(names: Sequence[str], edits: Iterable[Edit]) -> tuple[list[str], np.ndarray]:
+def after_edits(names: Sequence[str], edits: Iterable[EditRecord]) -> tuple[list[str], np.ndarray]:
     """Returns the classes that the edits leave, and each old label's new one, or else -1."""
     table, labels = ClassTable(list(names), [0] * len(names)), np.arange(len(names))
     for edit in edits:
@@ -49,7 +49,7 @@ def after_edits(names: Sequence[str], edits: Iterable[Edit]) -> tuple[list[str],
     return table.names, labels
 
 
-def former_names(edits: Iterable[Edit]) -> dict[str, list[str | None]]:
+def former_names(edits: Iterable[EditRecord]) -> dict[str, list[str | None]]:
     """Returns what each renamed, merged or forgotten class has become, the latest first.
 
     A name has several such classes if it was used again. None stands for a forgotten one.

@@ -158,11 +158,11 @@ def backward_transfer(accuracy_matrix: Sequence[Sequence[Accuracy]]) -> Accuracy
 
 def best_of_five(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Returns each image's label if it is among the five likeliest classes, and otherwise -1."""
-    own = np.take_along_axis(logits, labels[:, None], 1)
-    return np.where((logits >= own).sum(1) <= 5, labels, -1)
+    of_label = np.take_along_axis(logits, labels[:, None], 1)
+    return np.where((logits >= of_label).sum(1) <= 5, labels, -1)
 
 
-def best_in_own_task(
+def best_in_true_task(
     logits: np.ndarray, labels: np.ndarray, task_sizes: Sequence[int]
 ) -> np.ndarray:
     """Returns each image's likeliest class among those of its own task."""

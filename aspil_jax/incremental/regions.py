@@ -1,6 +1,6 @@
 """Old and free regions (section 3.1), worked out from declared channel spaces alone.
 
-`layout` is a tree of `Declaration` in the shape of the variables that it describes.
+`declarations` is a tree of `Declaration` in the shape of the variables that it describes.
 """
 
 import math
@@ -28,22 +28,22 @@ def growing_old_ratio(task: int, first: float, last: float, tasks: int) -> float
     return last - (last - first) * math.cos(math.pi / 2 * progress)
 
 
-def gammas_by_space(params: Tree, layout: Tree) -> dict[str, list[jax.Array]]:
+def gammas_by_space(params: Tree, declarations: Tree) -> dict[str, list[jax.Array]]:
     """Returns, by channel space, the BatchNorm scales that count in the ranking."""
     by_space: dict[str, list[jax.Array]] = {}
-    for gamma, declared in zip(jax.tree.leaves(params), jax.tree.leaves(layout), strict=True):
+    for gamma, declared in zip(jax.tree.leaves(params), jax.tree.leaves(declarations), strict=True):
         if declared.is_ranked_gamma:
             by_space.setdefault(declared.writes, []).append(gamma)
     return by_space
 
 
-def all_old(params: Tree, layout: Tree) -> Tree:
+def all_old(params: Tree, declarations: Tree) -> Tree:
     """Returns the regions of a network that has not been split, in which every channel is old."""
-    spaces = gammas_by_space(params, layout)
+    spaces = gammas_by_space(params, declarations)
     return {space: np.ones(gammas[0].shape, bool) for space, gammas in spaces.items()}
 
 
-def fading_costs(params: Tree, gradients: Tree, layout: Tree) -> ChannelScores:
+def fading_costs(params: Tree, gradients: Tree, declarations: Tree) -> ChannelScores:
     """Returns the squared first-order change of the loss if each channel alone were faded.
 
     This is the Taylor criterion of Molchanov et al. (2019). Unlike |γ|, it does not change when a
@@ -51,7 +51,7 @@ def fading_costs(params: Tree, gradients: Tree, layout: Tree) -> ChannelScores:
     """
     changes: ChannelScores = {}
     for value, gradient, declared in zip(
-        *map(jax.tree.leaves, (params, gradients, layout)), strict=True
+        *map(jax.tree.leaves, (params, gradients, declarations)), strict=True
     ):
         if declared.fades and declared.writes:
             change = (value * gradient).reshape(-1, value.shape[-1]).sum(0)
@@ -59,9 +59,9 @@ def fading_costs(params: Tree, gradients: Tree, layout: Tree) -> ChannelScores:
     return {space: jnp.square(change) for space, change in changes.items()}
 
 
-def channels_with_large_gamma(params: Tree, layout: Tree) -> dict[str, np.ndarray]:
+def channels_with_large_gamma(params: Tree, declarations: Tree) -> dict[str, np.ndarray]:
     """Returns False, by space, for each channel whose every γ is too small to pass a signal on."""
-    spaces = gammas_by_space(params, layout)
+    spaces = gammas_by_space(params, declarations)
     return {space: np.abs(gammas).max(0) > _DEAD_GAMMA for space, gammas in spaces.items()}
 
 
@@ -71,7 +71,10 @@ def _places(scores: jax.Array) -> jax.Array:
 
 
 def rank(
-    params: Tree, layout: Tree, old_ratio: jax.Array | float, costs: ChannelScores | None = None
+    params: Tree,
+    declarations: Tree,
+    old_ratio: jax.Array | float,
+    costs: ChannelScores | None = None,
 ) -> Regions:
     """Returns regions whose old channels are the top `old_ratio`, by `costs` or by largest |γ|.
 
@@ -79,7 +82,7 @@ def rank(
     sixteenth of its channels, and at least two, in each region.
     """
     priorities, reserved = {}, 0
-    for space, gammas in gammas_by_space(params, layout).items():
+    for space, gammas in gammas_by_space(params, declarations).items():
         scores = costs[space] if costs else jnp.abs(jnp.stack(gammas)).max(0)
         few = max(2, scores.size // 16)
         places = _places(scores)
@@ -96,12 +99,12 @@ def _writes_free(declared: Declaration, regions: Regions) -> jax.Array | np.bool
     return ~regions[declared.writes] if declared.writes else np.False_
 
 
-def free_masks(layout: Tree, regions: Regions) -> Tree:
+def free_masks(declarations: Tree, regions: Regions) -> Tree:
     """Returns a broadcastable mask for each variable: True where it writes a free channel."""
-    return jax.tree.map(lambda declared: _writes_free(declared, regions), layout)
+    return jax.tree.map(lambda declared: _writes_free(declared, regions), declarations)
 
 
-def fading_masks(layout: Tree, regions: Regions) -> Tree:
+def fading_masks(declarations: Tree, regions: Regions) -> Tree:
     """Returns masks of the entries that must reach zero if `cut` is to change no output."""
 
     def fading(declared: Declaration) -> jax.Array | np.bool_:
@@ -111,10 +114,10 @@ def fading_masks(layout: Tree, regions: Regions) -> Tree:
             return ~regions[declared.reads][:, None]
         return _writes_free(declared, regions)
 
-    return jax.tree.map(fading, layout)
+    return jax.tree.map(fading, declarations)
 
 
-def cut(variables: Tree, layout: Tree, regions: Regions) -> Tree:
+def cut(variables: Tree, declarations: Tree, regions: Regions) -> Tree:
     """Zeroes each weight through which the old region or the head reads a free channel."""
 
     def cut_one(value: np.ndarray, declared: Declaration) -> np.ndarray:
@@ -123,10 +126,10 @@ def cut(variables: Tree, layout: Tree, regions: Regions) -> Tree:
         crossing = ~regions[declared.reads][:, None] & ~_writes_free(declared, regions)
         return np.where(crossing, np.float32(0), value)
 
-    return jax.tree.map(cut_one, variables, layout)
+    return jax.tree.map(cut_one, variables, declarations)
 
 
-def revive(variables: Tree, fresh: Tree, layout: Tree, regions: Regions) -> Tree:
+def revive(variables: Tree, fresh: Tree, declarations: Tree, regions: Regions) -> Tree:
     """Gives the free channels `fresh` filters and statistics, and the live old ones' median |γ|."""
 
     def revive_one(value: np.ndarray, new: np.ndarray, declared: Declaration) -> np.ndarray:
@@ -137,13 +140,15 @@ def revive(variables: Tree, fresh: Tree, layout: Tree, regions: Regions) -> Tree
             new = np.full_like(value, np.median(live) if live.size else _LEAST_REVIVED_GAMMA)
         return np.where(free, new, value)
 
-    return jax.tree.map(revive_one, variables, fresh, layout)
+    return jax.tree.map(revive_one, variables, fresh, declarations)
 
 
-def live_channels(variables: Tree, layout: Tree) -> dict[str, np.ndarray]:
+def live_channels(variables: Tree, declarations: Tree) -> dict[str, np.ndarray]:
     """Returns False, by space, for each channel that has faded and so affects no output."""
     live: dict[str, np.ndarray] = {}
-    for value, declared in zip(jax.tree.leaves(variables), jax.tree.leaves(layout), strict=True):
+    for value, declared in zip(
+        jax.tree.leaves(variables), jax.tree.leaves(declarations), strict=True
+    ):
         if declared.fades:
             space, axis = (declared.writes, -1) if declared.writes else (declared.reads, -2)
             in_use = np.moveaxis(value, axis, 0).reshape(value.shape[axis], -1).any(1)
@@ -151,7 +156,7 @@ def live_channels(variables: Tree, layout: Tree) -> dict[str, np.ndarray]:
     return live
 
 
-def compact(variables: Tree, layout: Tree, kept: Mapping[str, np.ndarray]) -> Tree:
+def compact(variables: Tree, declarations: Tree, kept: Mapping[str, np.ndarray]) -> Tree:
     """Returns the variables of a narrower network, with only the `kept` channels of each space."""
 
     def narrow(value: np.ndarray, declared: Declaration) -> np.ndarray:
@@ -160,4 +165,4 @@ def compact(variables: Tree, layout: Tree, kept: Mapping[str, np.ndarray]) -> Tr
                 value = value.compress(kept[space], axis)
         return value
 
-    return jax.tree.map(narrow, variables, layout)
+    return jax.tree.map(narrow, variables, declarations)

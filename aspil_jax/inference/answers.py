@@ -10,9 +10,10 @@ from aspil_jax.data.decoding import Decoder, with_progress
 from aspil_jax.data.filed_images import origin_of
 from aspil_jax.data.given_images import Source, name_of
 from aspil_jax.data.images import keys_of
-from aspil_jax.data.known_images import Entry, ImageHash, KnownImages, Use
+from aspil_jax.data.known_images import Entry, ImageHash, KnownImages, Origin, Use
 from aspil_jax.data.labelled import labelled
 from aspil_jax.data.photo_groups import links_of, shares_of
+from aspil_jax.data.splits import Splits
 from aspil_jax.errors import InputError
 from aspil_jax.incremental.class_table import classes_meant, former_names
 from aspil_jax.incremental.metrics import Scores, top_probabilities
@@ -43,6 +44,15 @@ class Answers(NamedTuple):
         return evaluation_record(snapshot, scores, self.scored_on)
 
 
+class _Seen(NamedTuple):
+    source: Source
+    shown: str  # in messages
+    name: str  # of its class
+    origin: Origin
+    entry: Entry | None  # if the model was given the image before
+    answer: tuple[int, float, np.ndarray]  # the predicted class, its probability, and the features
+
+
 def answers_on(
     predictor: Predictor,
     images: Any,
@@ -65,10 +75,55 @@ def answers_on(
     if unknown := sorted({name for _, name in given} - usable):
         classes = plural(len(unknown), "class", "classes")
         note(f"Leaving out {classes} that the model has not learned:{bulleted(unknown)}")
-    known = {e.origin.digest: e for e in snapshot.known.entries(names) if e.use != Use.IGNORED}
-    features_of = _encoded_before(snapshot)
-    decoder, read, parts = Decoder(snapshot.reading), [], []
-    wanted = [(source, place) for place, (source, name) in enumerate(given) if name in usable]
+    read = _seen(predictor, splits, usable, skip_unreadable)
+    meant = classes_meant(
+        names, former, ((one.name, [one.entry.name] if one.entry else []) for one in read)
+    )
+    scored = [
+        one._replace(name=name)
+        for one in read
+        if (name := meant[one.name])
+        and name in label_of
+        and not (one.entry and one.entry.use == Use.REMOVED)
+    ]
+    if not scored:
+        what = images if labels is None else "The data"
+        raise InputError(f"{what} has no image of a class that the model has learned.")
+    placed = (copies.Placed(one.origin.digest, one.name, 0, one.shown) for one in scored)
+    copies.warn_of_misplaced_copies(placed, "At most one of its labels can be scored as right.")
+    shares, is_taught = _shares(
+        [Entry(one.origin, one.name, Use.VALIDATION) for one in scored], snapshot
+    )
+    is_taught |= [bool(one.entry and one.entry.use <= Use.TRAINED) for one in scored]
+    if is_taught.any() and not snapshot.is_of_an_experiment:
+        consequence = "They are not scored" if splits.held_out else "So the accuracy is too high"
+        shares = shares * ~is_taught if splits.held_out else shares
+        note(
+            f"The model was given {is_taught.sum():,} of these images before, or near copies or "
+            f"the same groups. {consequence}."
+        )
+    answers = zip(*(one.answer for one in scored), strict=True)
+    predicted, probabilities, features = map(np.array, answers)
+    return Answers(
+        [one.source for one in scored],
+        np.array([label_of[one.name] for one in scored]),
+        shares,
+        predicted,
+        probabilities,
+        features,
+        splits.scored_on if splits.held_out else "given",
+    )
+
+
+def _seen(
+    predictor: Predictor, splits: Splits, names: set[str], skip_unreadable: bool
+) -> list[_Seen]:
+    """Answers the images that are given under one of `names`."""
+    snapshot, given, seen = predictor.snapshot, splits.held_out or splits.train, []
+    kept = snapshot.known.entries(snapshot.class_names)
+    known = {entry.origin.digest: entry for entry in kept if entry.use != Use.IGNORED}
+    features_of, decoder = _encoded_before(snapshot), Decoder(snapshot.reading)
+    wanted = [(source, place) for place, (source, name) in enumerate(given) if name in names]
     for pixels, places, digests in decoder.batches(with_progress(wanted)):
         entries = [
             known.get(digest) or known.get(ImageHash(image).digest)
@@ -76,45 +131,13 @@ def answers_on(
         ]
         stored = [features_of.get(entry.origin.key) if entry else None for entry in entries]
         features, logits = predictor.of_kept(_completed(stored, pixels, predictor))
-        parts.append((logits.argmax(1), top_probabilities(logits), features))
-        for place, image, digest, entry in zip(places, pixels, digests, entries, strict=True):
-            read.append((place, origin_of(given[place][0], image, digest, splits), entry))
+        answers = zip(logits.argmax(1), top_probabilities(logits), features, strict=True)
+        for n, (place, answer) in enumerate(zip(places, answers, strict=True)):
+            source, name = given[place]
+            origin = origin_of(source, pixels[n], digests[n], splits)
+            seen.append(_Seen(source, name_of(source, place), name, origin, entries[n], answer))
     decoder.report(skip_unreadable)
-    meant = classes_meant(names, former, ((given[n][1], [e.name] if e else []) for n, _, e in read))
-    scored = [
-        (number, place, Entry(origin, name, Use.VALIDATION))
-        for number, (place, origin, entry) in enumerate(read)
-        if (name := meant[given[place][1]]) in label_of and not (entry and entry.use == Use.REMOVED)
-    ]
-    if not scored:
-        what = images if labels is None else "The data"
-        raise InputError(f"{what} has no image of a class that the model has learned.")
-    placed = (
-        copies.Placed(entry.origin.digest, str(entry.name), 0, name_of(given[place][0], place))
-        for _, place, entry in scored
-    )
-    copies.warn_of_misplaced_copies(placed, "At most one of its labels can be scored as right.")
-    shares, is_taught = _shares([entry for *_, entry in scored], snapshot)
-    is_taught |= [bool((e := read[n][2]) and e.use <= Use.TRAINED) for n, *_ in scored]
-    if is_taught.any() and not snapshot.is_of_an_experiment:
-        outcome = "They are not scored" if splits.held_out else "So the accuracy is too high"
-        shares = shares * ~is_taught if splits.held_out else shares
-        note(
-            f"The model was given {is_taught.sum():,} of these images before, or near copies or "
-            f"the same groups. {outcome}."
-        )
-    predicted, probabilities, features = (
-        np.concatenate(part)[[number for number, *_ in scored]] for part in zip(*parts, strict=True)
-    )
-    return Answers(
-        [given[place][0] for _, place, _ in scored],
-        np.array([label_of[str(entry.name)] for *_, entry in scored]),
-        shares,
-        predicted,
-        probabilities,
-        features,
-        splits.scored_on if splits.held_out else "given",
-    )
+    return seen
 
 
 def _shares(scored: list[Entry], snapshot: TaskSnapshot) -> tuple[np.ndarray, np.ndarray]:
@@ -124,9 +147,9 @@ def _shares(scored: list[Entry], snapshot: TaskSnapshot) -> tuple[np.ndarray, np
         (e.origin.digest, e.name): e for e in snapshot.known.entries(names) if e.origin.sketch
     }
     for entry in scored:
-        own = entries.setdefault((entry.origin.digest, entry.name), entry)
-        origin = own.origin._replace(group=entry.origin.group or own.origin.group)
-        entries[entry.origin.digest, entry.name] = own._replace(origin=origin)
+        first = entries.setdefault((entry.origin.digest, entry.name), entry)
+        origin = first.origin._replace(group=entry.origin.group or first.origin.group)
+        entries[entry.origin.digest, entry.name] = first._replace(origin=origin)
     every = KnownImages().with_entries(entries.values(), names).with_copies_found(snapshot.known)
     groups = near_copies.connected(len(entries), links_of(every))
     place_of = {key: place for place, key in enumerate(entries)}

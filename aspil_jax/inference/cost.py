@@ -12,7 +12,7 @@ from aspil_jax.models.channels import Tree
 from aspil_jax.models.encoders.encoder import Encoder
 from aspil_jax.models.kernels.convolution import stock_kernels
 from aspil_jax.models.network import Architecture, Network, infer
-from aspil_jax.models.variables import channel_layout
+from aspil_jax.models.variables import variable_declarations
 
 
 def encoder_flops(encoder: Encoder) -> int:
@@ -27,8 +27,10 @@ def bytes_of(tree: Tree) -> int:
 @functools.cache
 def network_flops(architecture: Architecture) -> int:
     """Returns twice the multiply-adds in one image's convolutions and matrix products."""
-    layout = channel_layout(Network(architecture))
-    shapes = jax.tree.map(lambda declared: jax.ShapeDtypeStruct(declared.shape, np.float32), layout)
+    declarations = variable_declarations(Network(architecture))
+    shapes = jax.tree.map(
+        lambda declared: jax.ShapeDtypeStruct(declared.shape, np.float32), declarations
+    )
     image_shape = (*architecture.image_size, architecture.input_channels)
     return _flops(functools.partial(infer, architecture), shapes, image_shape)
 

@@ -23,7 +23,7 @@ from aspil_jax.models.head import l2_normalise
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, Network, Output, infer
 from aspil_jax.models.slm import CLOSED_SHARE
-from aspil_jax.models.variables import channel_layout, parameters_without_head
+from aspil_jax.models.variables import parameters_without_head, variable_declarations
 from aspil_jax.training import parallel
 from aspil_jax.training.outcome import Outcome
 
@@ -42,6 +42,9 @@ class Embedding(NamedTuple):
     lengths: np.ndarray  # of the features, before they were normalised
     closed_shares: np.ndarray  # of each SLM level's mask, over the channels that have not faded
     fusion_norms: np.ndarray  # of GBF's gated sum and of its fused map; no columns without GBF
+
+
+Embedder = Callable[[np.ndarray], Embedding]  # of uint8 [count, height, width, 3] images
 
 
 def _rows(features: jax.Array, logits: jax.Array) -> tuple[jax.Array, ...]:
@@ -106,9 +109,9 @@ def _mapped(forward: parallel.Mapped, network: Tree, rows: np.ndarray, per_devic
 class _WholeNetwork:
     def __init__(self, architecture: Architecture, variables: Tree) -> None:
         self._forward = _compiled_forward(architecture)
-        self._layout = channel_layout(Network(architecture))
+        self._declarations = variable_declarations(Network(architecture))
         self._variables = variables
-        self._live = regions.live_channels(variables, self._layout)
+        self._live = regions.live_channels(variables, self._declarations)
         self._whole = parallel.replicate((variables, self._live))
 
     def __call__(self, images: np.ndarray) -> Embedding:
@@ -119,10 +122,10 @@ class _WholeNetwork:
         return self._in_batches(self._whole, images)
 
     def _without_faded_channels(self, images: np.ndarray) -> Embedding:
-        narrow = regions.compact(self._variables, self._layout, self._live)
+        narrow = regions.compact(self._variables, self._declarations, self._live)
         all_live = {space: live[live] for space, live in self._live.items()}
         embedding = self._in_batches(parallel.replicate((narrow, all_live)), images)
-        live = self._live[self._layout["params"]["head"]["kernel"].reads]
+        live = self._live[self._declarations["params"]["head"]["kernel"].reads]
         features = np.zeros((len(images), len(live)), np.float32)
         features[:, live] = embedding.features
         return embedding._replace(features=features)
@@ -165,22 +168,15 @@ class _BranchByBranch:
         return Embedding(features, logits, lengths, unmeasured, unmeasured)
 
 
-class Embedder:
-    """Maps uint8 [count, height, width, 3] images to their `Embedding` under one network."""
-
-    def __init__(
-        self, architecture: Architecture, variables: Tree, cache: BranchCache | None = None
-    ) -> None:
-        self._run: Callable[[np.ndarray], Embedding]
-        if architecture.has_separate_branches:
-            self._run = _BranchByBranch(architecture, variables, cache)
-        else:
-            self._run = _WholeNetwork(architecture, variables)
-
-    def __call__(self, images: np.ndarray) -> Embedding:
-        return self._run(images)
+def embedder_of(
+    architecture: Architecture, variables: Tree, cache: BranchCache | None = None
+) -> Embedder:
+    """Returns the function that gives the `Embedding` of images under one network."""
+    if architecture.has_separate_branches:
+        return _BranchByBranch(architecture, variables, cache)
+    return _WholeNetwork(architecture, variables)
 
 
 def embed(outcome: Outcome, images: np.ndarray) -> Embedding:
     """Returns the unit `features` and the `logits` of `images` under the outcome's network."""
-    return Embedder(outcome.architecture, outcome.variables, outcome.branch_cache)(images)
+    return embedder_of(outcome.architecture, outcome.variables, outcome.branch_cache)(images)

@@ -16,7 +16,7 @@ from aspil_jax.inference.fitting import fitted
 from aspil_jax.inference.predictor import Predictor, traced
 from aspil_jax.models.kernels.convolution import stock_kernels
 from aspil_jax.models.network import Network
-from aspil_jax.models.variables import channel_layout
+from aspil_jax.models.variables import variable_declarations
 from aspil_jax.storage.snapshots import NetworkSnapshot, TaskSnapshot
 from aspil_jax.system.atomic import remove_abandoned_drafts, replacing, require_replaceable
 from aspil_jax.system.runtime import full_precision
@@ -69,11 +69,12 @@ def without_free_channels(snapshot: TaskSnapshot) -> TaskSnapshot:
     """Returns the snapshot with the narrowest network that gives the same logits."""
     if not isinstance(snapshot, NetworkSnapshot):
         return snapshot
-    layout, means = channel_layout(Network(snapshot.architecture)), snapshot.class_means
-    live = regions.live_channels(snapshot.variables, layout)
+    declarations = variable_declarations(Network(snapshot.architecture))
+    means = snapshot.class_means
+    live = regions.live_channels(snapshot.variables, declarations)
     if means is not None and live:
-        means = means[:, live[layout["params"]["head"]["kernel"].reads]]
-    variables = regions.compact(snapshot.variables, layout, live)
+        means = means[:, live[declarations["params"]["head"]["kernel"].reads]]
+    variables = regions.compact(snapshot.variables, declarations, live)
     return dataclasses.replace(snapshot, variables=variables, class_means=means)
 
 

@@ -72,24 +72,20 @@ class Model:
 
         With `reject`, an image of no taught class gets None, as does about that share of the rest.
         """
-        threshold = None if reject is None else self._predictor.threshold(reject)
-        scored = self._scored(images)
-        names = [self.class_names[label] for label in scored.logits.argmax(1)]
-        if threshold is None:
-            return names
-        is_unknown = self._predictor.are_unknown(*scored, threshold)
-        return [None if unknown else name for name, unknown in zip(names, is_unknown, strict=True)]
+        answers = self._classified(
+            images, None if reject is None else self._predictor.threshold(reject)
+        )
+        return [None if answer.unknown else answer.label for answer in answers]
 
     def classify(self, images: Images, reject: float = DEFAULT_REJECTED_SHARE) -> list[Classified]:
         """Returns each image's `label`, its `probability`, and whether the image is `unknown`.
 
         About the share `reject` of the images of taught classes are unknown too. It may be 0.
         """
-        threshold = self._predictor.threshold(reject) if reject != 0 else None
-        scored = self._scored(images)
-        are_unknown = np.zeros(len(scored.logits), bool)
-        if threshold is not None:
-            are_unknown = self._predictor.are_unknown(*scored, threshold)
+        return self._classified(images, self._predictor.threshold(reject) if reject != 0 else None)
+
+    def _classified(self, images: Images, threshold: float | None) -> list[Classified]:
+        are_unknown = self._predictor.are_unknown(*(scored := self._scored(images)), threshold)
         return [
             Classified(self.class_names[row.argmax()], float(row.max()), bool(is_unknown))
             for row, is_unknown in zip(probabilities(scored.logits), are_unknown, strict=True)

@@ -17,7 +17,7 @@ from aspil_jax.heads.calibration import balanced
 from aspil_jax.heads.distinct import Distinct
 from aspil_jax.heads.familiarity import Familiarity, Sample, familiarity_of
 from aspil_jax.inference.classifier import Classifier, Rows
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.inference.embedder import embedder_of
 from aspil_jax.inference.encoding import Encoding
 from aspil_jax.models.head import l2_normalise
 from aspil_jax.models.network import infer
@@ -44,7 +44,7 @@ def traced(snapshot: TaskSnapshot, inputs: jax.Array) -> tuple[jax.Array, jax.Ar
 class Predictor:
     def __init__(self, snapshot: TaskSnapshot) -> None:
         if isinstance(snapshot, NetworkSnapshot):
-            self._embedder = Embedder(snapshot.architecture, snapshot.variables)
+            self._embedder = embedder_of(snapshot.architecture, snapshot.variables)
         elif isinstance(snapshot, HeadSnapshot):  # a server need not hold the basis
             snapshot = dataclasses.replace(snapshot.with_head, basis=None)
         self.snapshot, precision = snapshot, snapshot.config["train"]["precision"]
@@ -65,12 +65,15 @@ class Predictor:
     def familiarity(self, features: Rows, logits: Rows) -> Rows:
         """Returns a score for each image, which is higher if its class was taught.
 
-        Under a closed-form head it comes from the class means, and otherwise it is the top logit.
+        Under a closed-form head it comes from the features, and otherwise it is the top logit.
         """
-        by_means = self._measured[0]
-        return by_means.of(features) if by_means else logits.max(1)
+        by_features = self._measured[0]
+        return by_features.of(features) if by_features else logits.max(1)
 
-    def are_unknown(self, features: Rows, logits: Rows, threshold: float) -> Rows:
+    def are_unknown(self, features: Rows, logits: Rows, threshold: float | None) -> Rows:
+        """Returns True for each image under the `threshold`. Without one, none is unknown."""
+        if threshold is None:
+            return logits.__array_namespace__().zeros(len(logits), bool)
         return self.familiarity(features, logits) < threshold
 
     @property

@@ -48,12 +48,12 @@ def calibrated(
         settings, images, basis, 0 if covers_all and calibrates.any() else most
     )
     labels, scores = images.labels[places], head.scores(unit_rows(held_out.images))
-    own_shares, scale = shares_of(labels, images.groups[places]), _UNTESTED_SCALE
+    left_out_shares, scale = shares_of(labels, images.groups[places]), _UNTESTED_SCALE
     if calibrates.any():
         scale = best_scale(scores[calibrates], held_out.labels[calibrates], shares[calibrates])
     elif len(labels):
-        scale = best_scale(left_out, labels, own_shares)
-    answered = Answered(scale * left_out, labels, LEFT_OUT, own_shares)
+        scale = best_scale(left_out, labels, left_out_shares)
+    answered = Answered(scale * left_out, labels, LEFT_OUT, left_out_shares)
     if held_out_set and covers_all:
         counts = held_out_set.held_out_counts
         answered = Answered(scale * scores, held_out.labels, scored_on, shares, counts)

@@ -12,7 +12,7 @@ from aspil_jax.data.tasks import Curriculum
 from aspil_jax.incremental.metrics import Answered
 from aspil_jax.inference.encoding import Encoding
 from aspil_jax.models.encoders.loading import load_encoder
-from aspil_jax.storage.snapshots import Command, TaskSnapshot
+from aspil_jax.storage.snapshots import MadeBy, TaskSnapshot
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.system.runtime import cache_folder
 
@@ -21,7 +21,7 @@ from aspil_jax.system.runtime import cache_folder
 class Course:
     config: ConfigDict
     curriculum: Curriculum
-    command: Command
+    command: MadeBy
     encoding: Encoding | None  # if set, the curriculum holds its features in place of images
 
     @property
@@ -57,5 +57,5 @@ def encoding_of(
 
 def feature_cache_of(config: ConfigDict, folder: Workdir) -> Path:
     """Returns the folder for an experiment's features. A user's own stay in the workdir."""
-    is_own = config.data.name == "folders"
-    return folder.checkpoints.feature_cache if is_own else cache_folder() / "features"
+    is_private = config.data.name == "folders"
+    return folder.checkpoints.feature_cache if is_private else cache_folder() / "features"

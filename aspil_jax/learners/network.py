@@ -12,7 +12,7 @@ from aspil_jax.learners.plan import Plan
 from aspil_jax.learners.supervisor import Supervisor
 from aspil_jax.learners.task_snapshot import task_snapshot
 from aspil_jax.learners.task_start import before_training, task_key
-from aspil_jax.models.network import parameter_layout
+from aspil_jax.models.network import parameter_declarations
 from aspil_jax.storage.snapshots import NetworkSnapshot, RollingSnapshot, TaskLog
 from aspil_jax.system import processes
 from aspil_jax.training.batches import task_images
@@ -71,7 +71,7 @@ def train_stages(
     )
     log = interrupted.log if interrupted else TaskLog()
     setup = dataclasses.replace(plan.setup, architecture=outcome.architecture)
-    regions = all_old(outcome.variables["params"], parameter_layout(outcome.architecture))
+    regions = all_old(outcome.variables["params"], parameter_declarations(outcome.architecture))
     if previous and outcome.architecture == outcome.teacher_architecture:
         regions = previous.regions
     stages, state = plan.method.stages(number), None

@@ -9,7 +9,7 @@ from aspil_jax.errors import InputError
 from aspil_jax.methods.method import Method
 from aspil_jax.models.branches import branch
 from aspil_jax.models.channels import has_stock_layers
-from aspil_jax.models.network import Architecture, parameter_layout
+from aspil_jax.models.network import Architecture, parameter_declarations
 from aspil_jax.training.stage import Stage
 
 _MOST_PARAMETERS = 2_000_000_000
@@ -17,13 +17,15 @@ _MOST_PARAMETERS = 2_000_000_000
 
 def require_network_suits(method: Method, task: int, architecture: Architecture, name: str) -> None:
     """Raises unless the method called `name` can train `architecture` in `task`."""
-    layout = parameter_layout(architecture)
-    if (count := sum(math.prod(one.shape) for one in jax.tree.leaves(layout))) > _MOST_PARAMETERS:
+    declarations = parameter_declarations(architecture)
+    if (
+        count := sum(math.prod(one.shape) for one in jax.tree.leaves(declarations))
+    ) > _MOST_PARAMETERS:
         raise InputError(
             f"This network would have {count:,} parameters, and the limit is "
             f"{_MOST_PARAMETERS:,}. Choose a smaller model.width."
         )
-    if method.needs_channel_spaces and has_stock_layers(layout):
+    if method.needs_channel_spaces and has_stock_layers(declarations):
         way_out = "Set aspil.isolation=false, or choose" if name == "aspil" else "Choose"
         raise InputError(
             f"The isolation in {name} needs every layer to declare its channel spaces, as ConvNorm "
@@ -36,7 +38,7 @@ def require_network_suits(method: Method, task: int, architecture: Architecture,
             f"{name} isolates channels, so it cannot grow, have several branches or an own_head."
         )
     if architecture.shares_trunk and architecture.branches > 1:
-        first, second = (flatten_dict(branch({"params": layout}, n)) for n in (1, 2))
+        first, second = (flatten_dict(branch({"params": declarations}, n)) for n in (1, 2))
         if not second.items() <= first.items():
             raise InputError(
                 f"The `last_level` of {architecture.backbone} must give its layers the names that "
@@ -49,9 +51,9 @@ def require_network_suits(method: Method, task: int, architecture: Architecture,
 
 
 def _require_stage_suits(stage: Stage, architecture: Architecture, name: str) -> None:
-    layout = parameter_layout(architecture)
-    has_own_norms = any(one.is_gamma for one in jax.tree.leaves(layout))
-    if stage.reads_statistics and (has_stock_layers(layout) or not has_own_norms):
+    declarations = parameter_declarations(architecture)
+    has_declared_norms = any(one.is_gamma for one in jax.tree.leaves(declarations))
+    if stage.reads_statistics and (has_stock_layers(declarations) or not has_declared_norms):
         raise InputError(
             f"{name} reads BatchNorm statistics, which only a backbone of ConvNorm layers gives, "
             f"and {architecture.backbone} is not one. Choose another method or backbone."

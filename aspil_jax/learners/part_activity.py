@@ -8,7 +8,7 @@ import numpy as np
 from aspil_jax.incremental import regions
 from aspil_jax.inference.embedder import Embedding
 from aspil_jax.methods.aspil_regions import Ranking, Revival
-from aspil_jax.models.network import parameter_layout
+from aspil_jax.models.network import parameter_declarations
 from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.stage import Stage
 
@@ -40,8 +40,8 @@ def channel_shares(
     """
     if not now:  # stock layers declare no channels
         return {"live_share": None, "revived_kept": None}
-    layout = parameter_layout(outcome.architecture)
-    has_large_gamma = regions.channels_with_large_gamma(outcome.variables["params"], layout)
+    declarations = parameter_declarations(outcome.architecture)
+    has_large_gamma = regions.channels_with_large_gamma(outcome.variables["params"], declarations)
 
     def joined(by_space: Mapping[str, Any]) -> np.ndarray:
         return np.concatenate([by_space[space] for space in has_large_gamma])

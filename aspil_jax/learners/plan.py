@@ -22,7 +22,7 @@ from aspil_jax.models.backbones import pretrained
 from aspil_jax.models.encoders.as_backbone import as_backbone
 from aspil_jax.models.encoders.loading import load_encoder
 from aspil_jax.models.network import Architecture
-from aspil_jax.storage.snapshots import Command, NetworkSnapshot, TaskSnapshot
+from aspil_jax.storage.snapshots import MadeBy, NetworkSnapshot, TaskSnapshot
 from aspil_jax.training.batches import steps_per_epoch
 from aspil_jax.training.state import Setup
 
@@ -86,7 +86,7 @@ def make_plan(
     The data is the config's data set, unless `learn` gives a `curriculum` that follows `saved`.
     `encoding` is what `encoding_of` returns for the config.
     """
-    command: Command = "learn" if curriculum else "train"
+    command: MadeBy = "learn" if curriculum else "train"
     method = declare_method(config)
     assert isinstance(method, Method)
     setup = setup_of(config, method, config.data.augment)

@@ -12,7 +12,7 @@ from aspil_jax.learners.events import Events
 from aspil_jax.learners.time_left import TimeLeft
 from aspil_jax.report.idle_parts import idle_parts
 from aspil_jax.report.text import diagnosis_line, task_line
-from aspil_jax.storage.snapshots import Command
+from aspil_jax.storage.snapshots import MadeBy
 from aspil_jax.system import processes
 from aspil_jax.system.terminal import is_silenced, note, seconds_between_updates
 
@@ -31,7 +31,7 @@ class Progress:
     """
 
     def __init__(
-        self, workdir: Path | None, tasks: int, steps: range, steps_done: int, command: Command
+        self, workdir: Path | None, tasks: int, steps: range, steps_done: int, command: MadeBy
     ) -> None:
         """Opens the bar. `steps` numbers this run's steps, after those of any earlier `learn`."""
         self._tasks, self._first_step = tasks, steps.start

@@ -32,12 +32,12 @@ def with_task(
     """Returns the results with one more task. Each of `per_task` extends the list of its name."""
     sizes = course.curriculum.task_sizes[: len(earlier["task_sizes"]) + 1 if earlier else 1]
     scores, (logits, labels, scored_on, *_) = answered.scores(sizes), answered
-    in_own_task = metrics.best_in_own_task(logits, labels, sizes)
+    in_true_task = metrics.best_in_true_task(logits, labels, sizes)
     per_task = dict.fromkeys(_OF_A_NETWORK) | {"closed_share": []} | per_task
     per_task |= {
         "scored_on_by_task": scored_on,
         "top5_accuracy": answered.scores(sizes, metrics.best_of_five(logits, labels)).accuracy,
-        "task_aware_accuracy": answered.scores(sizes, in_own_task).accuracy,
+        "task_aware_accuracy": answered.scores(sizes, in_true_task).accuracy,
         "calibration_error": metrics.calibration_error(logits, labels),
         "accuracy_matrix": scores.per_task,
         "accuracy": scores.accuracy,

@@ -7,7 +7,7 @@ from aspil_jax.incremental import metrics
 from aspil_jax.incremental.regions import Regions
 from aspil_jax.inference import cost
 from aspil_jax.inference.classifier import Classifier
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.inference.embedder import embedder_of
 from aspil_jax.learners import part_activity, results
 from aspil_jax.learners.memory import renewed_memory
 from aspil_jax.learners.plan import Plan
@@ -28,7 +28,7 @@ def task_snapshot(
     """Chooses the exemplars, scores the trained network, and returns the task's snapshot."""
     started = working_seconds()
     method, curriculum, seen = plan.method, plan.curriculum, outcome.seen_classes
-    embedder = Embedder(outcome.architecture, outcome.variables, outcome.branch_cache)
+    embedder = embedder_of(outcome.architecture, outcome.variables, outcome.branch_cache)
     memory, means, values = renewed_memory(method, outcome, embedder, previous)
     notes = method.take_notes(outcome) if method.take_notes else None
     embedding = embedder(curriculum.test_images(task).images)

@@ -12,12 +12,13 @@ from aspil_jax.config.fields import (
     needs_encoder,
 )
 from aspil_jax.config.files import bundled_configs
-from aspil_jax.config.values import default_config, flatten
+from aspil_jax.config.values import default_config, flatten, resolve
 from aspil_jax.errors import InputError
 from aspil_jax.methods import declare_method
 from aspil_jax.methods.method import SolvedMethod
 from aspil_jax.models.encoders import USUAL_SIDE
 
+_OF_ONE_SIZE = ("cifar100", "digits")
 _OF_PIXELS = ("model.backbone", "model.stem", "data.augment")
 _OF_A_TRAINED_NETWORK = (
     "model.width",
@@ -29,40 +30,37 @@ _OF_A_TRAINED_NETWORK = (
 
 
 def require_changes_read(
-    bases: Sequence[ConfigDict], config: ConfigDict, typed: Iterable[str], has_one_method: bool
+    bases: Sequence[ConfigDict],
+    configs: Sequence[ConfigDict],
+    typed: Iterable[str],
+    has_one_method: bool = False,
 ) -> None:
-    """Raises if a `typed` field makes `config` differ from all `bases`, and nothing reads it.
+    """Raises if a `typed` field differs from all `bases`, and none of the `configs` would read it.
 
     Unless `has_one_method`, a field that other methods read may pass, since scripts give the same
     flags to every method that they run.
     """
-    before, now = list(map(flatten, bases)), flatten(config)
+    before, config = list(map(flatten, bases)), configs[0]
+    now = flatten(config)
     for name in typed:
         if now[name] in [base.get(name) for base in before] or not affects_some_method(name):
             continue
-        if reason := _why_an_encoder_ignores(name, config):
-            raise InputError(f"{name} would have no effect, because {reason}. Leave it out.")
-        if name == "memory.size" and config.memory.per_class:
-            raise InputError(
-                f"memory.size would have no effect, because memory.per_class is "
-                f"{config.memory.per_class}. Add --config.memory.per_class=0, or leave it out."
-            )
+        if all(reasons := [_why_ignored(name, one) for one in configs]):
+            raise InputError(f"{name} would have no effect, because {reasons[0]}. Leave it out.")
         # A plugin may read any field.
         is_known = has_one_method and not may_belong_to_a_plugin(config.method)
         if is_known and not affects_results(name, config.method):
             raise InputError(f"{config.method} does not read {name}. Leave it out.")
 
 
-def require_file_read(file: ConfigDict, config: ConfigDict) -> None:
-    """Raises if a config file sets an encoder, and a field that the encoder's model ignores.
+def require_file_read(file: ConfigDict, configs: Sequence[ConfigDict]) -> None:
+    """Raises if a user's config sets a field that neither it nor any of the `configs` would read.
 
-    A value that comes from a bundled config passes, as does one that the file's own method reads.
+    A value that comes from a bundled config passes.
     """
-    if file.model.encoder:
-        own = [name for name in flatten(file) if _why_an_encoder_ignores(name, file)]
-        require_changes_read(
-            [default_config(), *bundled_configs()], config, own, has_one_method=False
-        )
+    file = resolve(file)
+    if ignored := [name for name in flatten(file) if _why_ignored(name, file)]:
+        require_changes_read([default_config(), *bundled_configs()], configs, ignored)
 
 
 def is_only_for_training(name: str) -> bool:
@@ -79,11 +77,16 @@ def _is_of_steps(name: str) -> bool:
     return name.startswith("train.") and name != "train.precision"
 
 
-def _why_an_encoder_ignores(name: str, config: ConfigDict) -> str | None:
-    if not config.model.encoder or (name, config.data.augment) == ("data.augment", "none"):
+def _why_ignored(name: str, config: ConfigDict) -> str | None:
+    data, model = config.data, config.model
+    if name == "memory.size" and config.memory.per_class:
+        return f"memory.per_class is {config.memory.per_class}, and takes its place unless it is 0"
+    is_enlarged = model.encoder and data.image_size >= USUAL_SIDE
+    if name == "data.image_size" and data.name in _OF_ONE_SIZE and not is_enlarged:
+        return f"the images of {data.name} have their own size"
+    if not model.encoder or (name, data.augment) == ("data.augment", "none"):
         return None
-    is_small = config.data.image_size < USUAL_SIDE
-    if name == "data.image_size" and config.data.name == "folders" and is_small:
+    if name == "data.image_size" and data.name == "folders" and not is_enlarged:
         return f"an encoder reads images at its own size, or at one over {USUAL_SIDE}"
     method = declare_method(config)
     has_adapters = isinstance(method, SolvedMethod) and method.adapter_stage

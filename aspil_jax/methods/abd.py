@@ -12,7 +12,13 @@ import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from aspil_jax.config.field_kinds import positive, whole
-from aspil_jax.methods.dreaming import Content, Diversity, Generator, Smoothness, StatisticsMatching
+from aspil_jax.methods.dreaming import (
+    Diversity,
+    DreamContent,
+    Generator,
+    Smoothness,
+    StatisticsMatching,
+)
 from aspil_jax.methods.entry import RATE, with_fields
 from aspil_jax.methods.method import Method, multiple_of_budget, one_stage
 from aspil_jax.models.channels import Tree
@@ -28,7 +34,7 @@ _FIELDS = RATE | {
     "generator_rate": positive(1e-3),
     "inversion_share": positive(1.25, 1000),  # 10,000 steps beside 200 epochs of 40
 }
-_INVERSION = (Content(), Diversity(), StatisticsMatching(50.0), Smoothness(1e-3))
+_INVERSION = (DreamContent(), Diversity(), StatisticsMatching(50.0), Smoothness(1e-3))
 
 
 def _through(head: Tree, features: jax.Array) -> jax.Array:
@@ -78,12 +84,12 @@ def _trained_generator(outcome: Outcome, fresh: Tree = None) -> Tree:
 
 @with_fields(_FIELDS, reads_memory_size=False)
 def abd(config: ConfigDict) -> Method:
-    own = config.abd
-    learning, frozen = (Generator(own.generator_width, keeps) for keeps in (False, True))
+    section = config.abd
+    learning, frozen = (Generator(section.generator_width, keeps) for keeps in (False, True))
     invert = Stage(
         "invert",
-        multiple_of_budget(config, own.inversion_share),
-        own.generator_rate,
+        multiple_of_budget(config, section.inversion_share),
+        section.generator_rate,
         _INVERSION,
         scope=Scope.COMPANION,
         optimiser="adamw",
@@ -93,10 +99,10 @@ def abd(config: ConfigDict) -> Method:
     terms = (
         CrossEntropy(new_classes_only=True, times=new_share),
         HeadCrossEntropy(),
-        FeatureDistillation(own.kd_weight),
+        FeatureDistillation(section.kd_weight),
     )
     dreamer = Companion(frozen, feeds=True, learns=False, start=_trained_generator)
-    method = one_stage(config, own.rate, "linear", terms, companion=dreamer)
+    method = one_stage(config, section.rate, "linear", terms, companion=dreamer)
     return dataclasses.replace(
         method,
         later_tasks=(invert, *method.later_tasks),

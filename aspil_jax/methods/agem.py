@@ -18,5 +18,5 @@ def project(gradient: Tree, reference: Tree) -> Tree:
 
 @with_fields(RATE_AND_HEAD)
 def agem(config: ConfigDict) -> Method:
-    own = config.agem
-    return one_stage(config, own.rate, own.head, half_exemplars=True, steer=project)
+    section = config.agem
+    return one_stage(config, section.rate, section.head, half_exemplars=True, steer=project)

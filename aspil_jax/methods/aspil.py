@@ -65,30 +65,35 @@ def _exemplars_alone(labels: np.ndarray, exemplars: int) -> np.ndarray:
 
 @with_fields(_FIELDS, reads_slm_and_gbf=True)
 def aspil(config: ConfigDict) -> Method:
-    own, model = config.aspil, config.model
-    budget, head_epochs = epoch_budget(config), scaled_epochs(config, own.head_epochs)
+    section, model = config.aspil, config.model
+    budget, head_epochs = epoch_budget(config), scaled_epochs(config, section.head_epochs)
 
     def stage(name: str, epochs: int, terms: tuple[Term, ...], **rest: Any) -> Stage:
         weighted = tuple(term for term in terms if term.weight)
-        return Stage(name, max(1, epochs), own.rate, weighted, **rest)
+        return Stage(name, max(1, epochs), section.rate, weighted, **rest)
 
     plain = (CrossEntropy(),)  # equation 6
-    distillation = Distillation(own.kd_weight, own.temperature)
-    isolated: tuple[Term, ...] = (CrossEntropy(adjusted=own.logit_adjustment),)  # equation 8
-    if own.kd_in_isolation:
+    distillation = Distillation(section.kd_weight, section.temperature)
+    isolated: tuple[Term, ...] = (CrossEntropy(adjusted=section.logit_adjustment),)  # equation 8
+    if section.kd_in_isolation:
         isolated += (distillation,)
-    classification = CrossEntropy(own.ce_weight, adjusted=own.logit_adjustment)
-    combined = (distillation, classification, Margin(own.margin_weight))  # equation 11
-    auxiliary = fused_branch(own.fusion) if model.gbf and own.fusion != "none" else None
+    classification = CrossEntropy(section.ce_weight, adjusted=section.logit_adjustment)
+    combined = (distillation, classification, Margin(section.margin_weight))  # equation 11
+    auxiliary = fused_branch(section.fusion) if model.gbf and section.fusion != "none" else None
 
-    if own.isolation:
-        last_ratio = own.last_old_ratio or own.old_ratio
-        ratio_tasks = own.old_ratio_tasks or len(config.data.task_sizes)
+    if section.isolation:
+        last_ratio = section.last_old_ratio or section.old_ratio
+        ratio_tasks = section.old_ratio_tasks or len(config.data.task_sizes)
         ranking = Ranking(
-            own.l1_weight, own.fade, own.old_ratio, last_ratio, ratio_tasks, own.ranking == "use"
+            section.l1_weight,
+            section.fade,
+            section.old_ratio,
+            last_ratio,
+            ratio_tasks,
+            section.ranking == "use",
         )
         splitting, isolating = (
-            share_of_budget(config, part) for part in (own.split_share, own.isolation_share)
+            share_of_budget(config, part) for part in (section.split_share, section.isolation_share)
         )
         first_task: tuple[Stage, ...] = (
             stage("initialise", budget - splitting, plain),
@@ -101,16 +106,16 @@ def aspil(config: ConfigDict) -> Method:
     else:  # the remaining stage takes the whole epoch budget
         first_task = (stage("initialise", budget, plain),)
         later_tasks = (stage("integrate", budget, combined, companion=auxiliary),)
-    if own.probe_isolation:  # Table 4: what the features still hold of the old classes
-        if not (own.isolation and (config.memory.size or config.memory.per_class)):
+    if section.probe_isolation:  # Table 4: what the features still hold of the old classes
+        if not (section.isolation and (config.memory.size or config.memory.per_class)):
             raise InputError("aspil.probe_isolation needs aspil.isolation and a memory.")
         probe = stage("probe", head_epochs, plain, scope=Scope.HEAD, subset=_exemplars_alone)
         later_tasks = (later_tasks[0], probe)
-    elif own.head_epochs:
+    elif section.head_epochs:
         later_tasks += (stage("fine-tune", head_epochs, combined, scope=Scope.HEAD),)
 
     architecture = dataclasses.replace(
-        plain_architecture(config, own.head),
+        plain_architecture(config, section.head),
         slm=model.slm,
         slm_context=model.slm_context,
         gbf=model.gbf,
@@ -120,6 +125,6 @@ def aspil(config: ConfigDict) -> Method:
         first_task,
         later_tasks,
         config.memory.size,
-        momentum=own.momentum,
-        decays_vectors=own.decay_vectors,
+        momentum=section.momentum,
+        decays_vectors=section.decay_vectors,
     )

@@ -10,8 +10,8 @@ import optax
 from aspil_jax.incremental import regions as channels
 from aspil_jax.incremental.regions import ChannelScores, Regions
 from aspil_jax.models.channels import Tree
-from aspil_jax.models.network import Architecture, Network, parameter_layout
-from aspil_jax.models.variables import channel_layout, fresh_variables
+from aspil_jax.models.network import Architecture, Network, parameter_declarations
+from aspil_jax.models.variables import fresh_variables, variable_declarations
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.channel_transforms import add_l1_gradient, fade_channels
 from aspil_jax.training.region_policy import RegionPolicy, Transforms
@@ -25,8 +25,10 @@ class Revival(RegionPolicy):
     def first_variables(
         self, variables: Tree, regions: Regions, network: Network, key: jax.Array
     ) -> Tree:
-        fresh, layout = fresh_variables(network, key), channel_layout(network)
-        return channels.revive(channels.cut(variables, layout, regions), fresh, layout, regions)
+        fresh, declarations = fresh_variables(network, key), variable_declarations(network)
+        return channels.revive(
+            channels.cut(variables, declarations, regions), fresh, declarations, regions
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,27 +48,31 @@ class Ranking(RegionPolicy):
             return None
         return jax.tree.map(lambda old: np.zeros(old.shape, np.float32), regions)
 
-    def next_scores(self, state: TrainState, gradients: Tree, layout: Tree) -> ChannelScores | None:
+    def next_scores(
+        self, state: TrainState, gradients: Tree, declarations: Tree
+    ) -> ChannelScores | None:
         if state.channel_scores is None:
             return None
-        costs = channels.fading_costs(state.main.variables["params"], gradients, layout)
+        costs = channels.fading_costs(state.main.variables["params"], gradients, declarations)
         count = schedules.recent_steps(state.step)
         return schedules.running_mean(state.channel_scores, costs, count)
 
     def around(
         self,
         optimiser: Transforms,
-        layout: Tree,
+        declarations: Tree,
         regions: Regions,
         step: jax.Array,
         steps: jax.Array,
     ) -> Transforms:
-        gammas = jax.tree.map(lambda declared: declared.is_ranked_gamma, layout)
+        gammas = jax.tree.map(lambda declared: declared.is_ranked_gamma, declarations)
         chain = [optax.masked(add_l1_gradient(self.l1_weight), gammas), *optimiser]
         if not self.fade:
             return chain
         is_ranked = step >= schedules.ranking_step(steps, fade=True)
-        fading = channels.fading_masks(layout, {s: old | ~is_ranked for s, old in regions.items()})
+        fading = channels.fading_masks(
+            declarations, {s: old | ~is_ranked for s, old in regions.items()}
+        )
         return [*chain, fade_channels(fading, schedules.fade_steps_left(step, steps))]
 
     def division_step(self, steps: int) -> int:
@@ -82,9 +88,9 @@ class Ranking(RegionPolicy):
 
 @functools.cache
 def _compiled_ranking(architecture: Architecture) -> parallel.Mapped:
-    layout = parameter_layout(architecture)
+    declarations = parameter_declarations(architecture)
 
     def rank(params: Tree, costs: Tree, old_ratio: jax.Array) -> Regions:
-        return channels.rank(params, layout, old_ratio, costs)
+        return channels.rank(params, declarations, old_ratio, costs)
 
     return parallel.on_each_device(rank)

@@ -33,11 +33,11 @@ def simplecil(config: ConfigDict) -> SolvedMethod:
 def ranpac(config: ConfigDict) -> SolvedMethod:
     """Declares RanPAC (McDonnell et al., 2023): ridge regression on a random projection."""
     _require_encoder(config)
-    own = config.ranpac
-    head = HeadSettings(own.width, own.penalty, own.balanced, config.seed)
-    epochs, rate = scaled_epochs(config, own.adapter_epochs), own.adapter_rate
+    section = config.ranpac
+    head = HeadSettings(section.width, section.penalty, section.balanced, config.seed)
+    epochs, rate = scaled_epochs(config, section.adapter_epochs), section.adapter_rate
     stage = Stage("adapt", epochs, rate, (CrossEntropy(),), trains=_is_adapted, optimiser="adamw")
-    return SolvedMethod(head, stage if own.adapter else None)
+    return SolvedMethod(head, stage if section.adapter else None)
 
 
 def _is_adapted(path: ParameterPath) -> bool:

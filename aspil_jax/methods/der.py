@@ -51,12 +51,12 @@ def outside_the_first_backbone(path: ParameterPath) -> bool:
     return path[0] != "backbone"
 
 
-def _expanding(config: ConfigDict, own: ConfigDict, **options: object) -> Method:
+def _expanding(config: ConfigDict, section: ConfigDict, **options: object) -> Method:
     method = one_stage(
         config,
-        own.rate,
+        section.rate,
         "linear",
-        (CrossEntropy(), NewClassOrOld(own.auxiliary_weight)),
+        (CrossEntropy(), NewClassOrOld(section.auxiliary_weight)),
         (CrossEntropy(),),
         scope=Scope.NEWEST_BRANCH,
         companion=Companion(AuxiliaryHead()),

@@ -59,11 +59,11 @@ class LogitMatching(Term):
 
 @with_fields(_FIELDS)
 def derpp(config: ConfigDict) -> Method:
-    own = config.derpp
+    section = config.derpp
     terms = (
         HalfCrossEntropy(),
-        HalfCrossEntropy(own.label_weight, of_exemplars=True),
-        LogitMatching(own.logit_weight),
+        HalfCrossEntropy(section.label_weight, of_exemplars=True),
+        LogitMatching(section.logit_weight),
     )
-    method = one_stage(config, own.rate, own.head, terms, half_exemplars=True)
+    method = one_stage(config, section.rate, section.head, terms, half_exemplars=True)
     return dataclasses.replace(method, exemplar_values=first_logits)

@@ -67,7 +67,7 @@ def _old_logits(forward: Forward, temperature: float = 1.0) -> jax.Array:
 
 
 @dataclasses.dataclass(frozen=True)
-class Content(Term):
+class DreamContent(Term):
     """Cross-entropy against each dream's own top class, at a high temperature."""
 
     name = "content"

@@ -59,22 +59,22 @@ def balanced(labels: np.ndarray, exemplars: int) -> np.ndarray:
 
 @with_fields(RATE_AND_HEAD | {"balanced_share": share(0.2)})
 def e2e(config: ConfigDict) -> Method:
-    own = config.e2e
-    epochs = share_of_budget(config, own.balanced_share)
+    section = config.e2e
+    epochs = share_of_budget(config, section.balanced_share)
     stages = (
         Stage(
             "train",
             max(1, epoch_budget(config) - epochs),
-            own.rate,
+            section.rate,
             (CrossEntropy(), TaskDistillation()),
         ),
         Stage(
             "balance",
             epochs,
-            own.rate * _BALANCED_RATE,
+            section.rate * _BALANCED_RATE,
             (CrossEntropy(), TaskDistillation(new_task_too=True)),
             own_teacher=True,
             subset=balanced,
         ),
     )
-    return dataclasses.replace(one_stage(config, own.rate, own.head), later_tasks=stages)
+    return dataclasses.replace(one_stage(config, section.rate, section.head), later_tasks=stages)

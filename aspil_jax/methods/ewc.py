@@ -98,8 +98,8 @@ def summed_fisher(outcome: Outcome) -> Tree:
 
 @with_fields(RATE_AND_HEAD | {"weight": positive(40.0)}, reads_memory_size=False)
 def ewc(config: ConfigDict) -> Method:
-    own = config.ewc
-    penalty = Consolidation(own.weight, _MAX_STIFFNESS / (own.rate * own.weight))
+    section = config.ewc
+    penalty = Consolidation(section.weight, _MAX_STIFFNESS / (section.rate * section.weight))
     terms = (CrossEntropy(new_classes_only=True), penalty)
-    method = one_stage(config, own.rate, own.head, terms, scope=Scope.ALL_BUT_OLD_CLASSES)
+    method = one_stage(config, section.rate, section.head, terms, scope=Scope.ALL_BUT_OLD_CLASSES)
     return dataclasses.replace(method, memory_size=None, take_notes=summed_fisher)

@@ -120,7 +120,7 @@ def fitted_predictor(before: Outcome, fresh: Tree) -> Tree:
 
 
 @dataclasses.dataclass(frozen=True)
-class FeatureDistillation(Term):
+class FeaturePrediction(Term):
     """The squared error of the predicted features, in which every class weighs alike."""
 
     name = "distillation"
@@ -133,28 +133,28 @@ class FeatureDistillation(Term):
 
 @with_fields(_FIELDS)
 def kept_regions(config: ConfigDict) -> Method:
-    own, budget = config.kept_regions, epoch_budget(config)
+    section, budget = config.kept_regions, epoch_budget(config)
     isolate = Stage(
         "isolate",
         budget,
-        own.rate,
+        section.rate,
         (CrossEntropy(adjusted=True),),
         own_head="linear",
-        conclude=functools.partial(balanced, own.limit, own.shrinkage),
-        tasks=range(1, own.limit + 1),
+        conclude=functools.partial(balanced, section.limit, section.shrinkage),
+        tasks=range(1, section.limit + 1),
     )
     merge = Stage(
         "merge",
-        share_of_budget(config, own.merge_share),
-        own.rate * _MERGE_RATE_FACTOR,
-        (FeatureDistillation(),),
+        share_of_budget(config, section.merge_share),
+        section.rate * _MERGE_RATE_FACTOR,
+        (FeaturePrediction(),),
         own_head="linear",
         weight_decay=0.0,  # it would outweigh a loss this small
         start=student_as_newest,
         conclude=student_in_place_of_pair,
         companion=Companion(PairPredictor(), start=fitted_predictor),
         teacher=Teacher(_pair_of, pair_features),
-        tasks=range(own.limit + 1, sys.maxsize),
+        tasks=range(section.limit + 1, sys.maxsize),
     )
     shorter = dataclasses.replace(isolate, epochs=max(1, budget - merge.epochs), tasks=merge.tasks)
     return Method(
@@ -162,5 +162,5 @@ def kept_regions(config: ConfigDict) -> Method:
         (isolate,),
         (isolate, merge, shorter),
         config.memory.size,
-        grow=functools.partial(with_one_more_branch, limit=own.limit),
+        grow=functools.partial(with_one_more_branch, limit=section.limit),
     )

@@ -42,12 +42,12 @@ class MarginRanking(Term):
     def __call__(self, forward: Forward) -> jax.Array:
         old, seen, *_ = forward.classes
         cosines = forward.logits / forward.params["head"]["scale"]
-        own = jnp.take_along_axis(cosines, forward.labels[:, None], 1)
+        of_label = jnp.take_along_axis(cosines, forward.labels[:, None], 1)
         rivals, _ = jax.lax.top_k(
             losses.keep_classes(cosines, old, seen), min(_RIVALS, cosines.shape[1])
         )
         is_ranked = (forward.labels < old)[:, None] & (jnp.arange(rivals.shape[1]) < seen - old)
-        hinges = jnp.where(is_ranked, jax.nn.relu(_MARGIN - own + rivals), 0.0)
+        hinges = jnp.where(is_ranked, jax.nn.relu(_MARGIN - of_label + rivals), 0.0)
         return hinges.sum() / jnp.maximum(is_ranked.sum(), 1)
 
 
@@ -57,7 +57,7 @@ def root_of_old_over_new(classes: Classes) -> jax.Array:
 
 @with_fields(RATE | {"feature_weight": positive(5.0)})
 def lucir(config: ConfigDict) -> Method:
-    own = config.lucir
-    less_forget = LessForget(own.feature_weight, times=root_of_old_over_new)
+    section = config.lucir
+    less_forget = LessForget(section.feature_weight, times=root_of_old_over_new)
     terms = (CrossEntropy(), less_forget, MarginRanking())
-    return one_stage(config, own.rate, "signed_cosine", terms, scope=Scope.ALL_BUT_OLD_CLASSES)
+    return one_stage(config, section.rate, "signed_cosine", terms, scope=Scope.ALL_BUT_OLD_CLASSES)

@@ -43,18 +43,18 @@ def er(config: ConfigDict) -> Method:
 @with_fields(RATE_AND_HEAD | {"kd_weight": positive(1.0)}, reads_memory_size=False)
 def lwf(config: ConfigDict) -> Method:
     """Declares LwF (Li and Hoiem, 2016): no memory, and old outputs distilled on new images."""
-    own = config.lwf
-    terms = (CrossEntropy(new_classes_only=True), Distillation(own.kd_weight))
-    method = one_stage(config, own.rate, own.head, terms, scope=Scope.ALL_BUT_OLD_CLASSES)
+    section = config.lwf
+    terms = (CrossEntropy(new_classes_only=True), Distillation(section.kd_weight))
+    method = one_stage(config, section.rate, section.head, terms, scope=Scope.ALL_BUT_OLD_CLASSES)
     return dataclasses.replace(method, memory_size=None)
 
 
 @with_fields(RATE_AND_HEAD | {"kd_weight": positive(2.0)})
 def adjusted_kd(config: ConfigDict) -> Method:
     """Declares distillation plus cross-entropy with logit adjustment (Menon et al., 2021)."""
-    own = config.adjusted_kd
-    terms = (CrossEntropy(adjusted=True), Distillation(own.kd_weight))
-    return one_stage(config, own.rate, own.head, terms)
+    section = config.adjusted_kd
+    terms = (CrossEntropy(adjusted=True), Distillation(section.kd_weight))
+    return one_stage(config, section.rate, section.head, terms)
 
 
 @with_fields(RATE_AND_HEAD)

@@ -25,13 +25,13 @@ from aspil_jax.training.stage import Stage
 from aspil_jax.training.terms import Classes, CrossEntropy, Distillation, Forward, Term
 
 
-def _crossing(declared: Declaration, layout: Tree, classes: Classes) -> jax.Array | None:
+def _crossing(declared: Declaration, declarations: Tree, classes: Classes) -> jax.Array | None:
     """Returns an [inputs, outputs] mask of the weights that join the old and the new part.
 
     It returns None for a variable that the parts share. Each layer's first channels go to the old
     classes, in proportion to their number.
     """
-    last_level = layout["head"]["kernel"].reads
+    last_level = declarations["head"]["kernel"].reads
     is_split = declared.by_class or (declared.writes or "").startswith(last_level)
     if not is_split or declared.reads is None:
         return None
@@ -70,14 +70,14 @@ class Sparsification(Term):
         return (emphasis * by_layer).sum() / emphasis.sum()
 
 
-def disconnected(params: Tree, layout: Tree, classes: Classes) -> Tree:
+def disconnected(params: Tree, declarations: Tree, classes: Classes) -> Tree:
     """Returns `params` with every weight between the old and the new part set to zero."""
 
     def cut(value: jax.Array, declared: Declaration) -> jax.Array:
-        crossing = _crossing(declared, layout, classes)
+        crossing = _crossing(declared, declarations, classes)
         return value if crossing is None else jnp.where(crossing, 0.0, value)
 
-    return jax.tree.map(cut, params, layout)
+    return jax.tree.map(cut, params, declarations)
 
 
 @with_fields(RATE_AND_LATER_DECAY)

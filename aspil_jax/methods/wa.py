@@ -17,7 +17,7 @@ from aspil_jax.training.outcome import Outcome
 from aspil_jax.training.terms import Classes
 
 
-def positive_head(params: Tree, layout: Tree, classes: Classes) -> Tree:
+def positive_head(params: Tree, declarations: Tree, classes: Classes) -> Tree:
     """Clips the head's weights at zero.
 
     No feature is negative either, so a longer weight vector then means a larger logit.

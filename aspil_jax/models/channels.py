@@ -67,7 +67,7 @@ class _Declared(struct.PyTreeNode, nn.meta.AxisMetadata[jax.Array]):
         return self
 
 
-def declarations(variables: Tree) -> Tree:
+def unboxed_declarations(variables: Tree) -> Tree:
     """Returns the `Declaration` of each variable from `Module.init`, in a matching tree.
 
     A stock Flax layer may read any channel, so a network that has one has no channel spaces.
@@ -78,15 +78,15 @@ def declarations(variables: Tree) -> Tree:
             return node.declaration
         return Declaration(nn.meta.unbox(node).shape, is_stock=True)
 
-    layout = jax.tree.map(of, variables, is_leaf=nn.meta.is_axis_metadata)
-    return without_spaces(layout) if has_stock_layers(layout) else layout
+    declarations = jax.tree.map(of, variables, is_leaf=nn.meta.is_axis_metadata)
+    return without_spaces(declarations) if has_stock_layers(declarations) else declarations
 
 
-def without_spaces(layout: Tree) -> Tree:
-    """Returns the layout of a network in which no channel is ranked, faded or freed."""
+def without_spaces(declarations: Tree) -> Tree:
+    """Returns the declarations of a network in which no channel is ranked, faded or freed."""
     spaceless: dict[str, Any] = {"writes": None, "reads": None, "ranked": False, "fades": False}
-    return jax.tree.map(lambda declared: dataclasses.replace(declared, **spaceless), layout)
+    return jax.tree.map(lambda declared: dataclasses.replace(declared, **spaceless), declarations)
 
 
-def has_stock_layers(layout: Tree) -> bool:
-    return any(declared.is_stock for declared in jax.tree.leaves(layout))
+def has_stock_layers(declarations: Tree) -> bool:
+    return any(declared.is_stock for declared in jax.tree.leaves(declarations))

@@ -68,9 +68,9 @@ class GatedFusion(nn.Module):
             gate = Conv(1, None, from_zero=True, bias=0.0, name=f"gate{index + 1}")
             gathered += jnp.tanh(_GATE_ORIGIN + gate(FeatureMap(x, space)).values) * x
         selector = Conv(1, None, from_zero=True, bias=0.0, name="gate")
-        own = nn.sigmoid(selector(FeatureMap(_SELECTOR_UNIT * y, space)).values)
-        admitted = (1 - own) * gathered
-        fused = y + own * y + admitted
+        selected = nn.sigmoid(selector(FeatureMap(_SELECTOR_UNIT * y, space)).values)
+        admitted = (1 - selected) * gathered
+        fused = y + selected * y + admitted
         maps = jnp.stack([admitted, fused], 1).astype(jnp.float32)
         self.sow(FUSION_NORMS, "norms", jnp.sqrt(jnp.square(maps).sum((2, 3, 4))))
         last = ConvNorm(features, space, first_gamma=0.0, ranked=False, name="last")

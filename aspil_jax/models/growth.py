@@ -8,16 +8,16 @@ from aspil_jax.errors import InputError
 from aspil_jax.models.branches import branch, with_branch
 from aspil_jax.models.channels import Declaration, Tree
 from aspil_jax.models.network import Architecture, Network
-from aspil_jax.models.variables import channel_layout, leaves_where, path_of
+from aspil_jax.models.variables import leaves_where, path_of, variable_declarations
 
 
 def fits(variables: Tree, architecture: Architecture) -> bool:
     """Returns whether the parameters have the architecture's paths and shapes."""
-    own, declared = (
+    present, declared = (
         {path: leaf.shape for path, leaf in traverse_util.flatten_dict(tree["params"]).items()}
-        for tree in (variables, channel_layout(Network(architecture)))
+        for tree in (variables, variable_declarations(Network(architecture)))
     )
-    return own == declared
+    return present == declared
 
 
 def carried_over(
@@ -50,7 +50,7 @@ def carried_over(
         both[corner] = kept[corner]
         return both
 
-    return jax.tree.map_with_path(carry, fresh, channel_layout(Network(after)))
+    return jax.tree.map_with_path(carry, fresh, variable_declarations(Network(after)))
 
 
 def in_earlier_branches(architecture: Architecture) -> Tree:
@@ -58,10 +58,10 @@ def in_earlier_branches(architecture: Architecture) -> Tree:
 
     A shared trunk belongs to none.
     """
-    layout = channel_layout(Network(architecture))
-    newest = traverse_util.flatten_dict(branch(layout, architecture.branches)["params"])
-    own = leaves_where(lambda path: False, layout)
+    declarations = variable_declarations(Network(architecture))
+    newest = traverse_util.flatten_dict(branch(declarations, architecture.branches)["params"])
+    marks = leaves_where(lambda path: False, declarations)
     for number in range(1, architecture.branches):
-        is_own = leaves_where(newest.__contains__, branch(layout, number)["params"])
-        own = with_branch(own, number, {"params": is_own})
-    return own["params"]
+        in_branch = leaves_where(newest.__contains__, branch(declarations, number)["params"])
+        marks = with_branch(marks, number, {"params": in_branch})
+    return marks["params"]

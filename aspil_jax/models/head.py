@@ -38,7 +38,7 @@ def l2_normalise(x: jax.Array, axis: int = -1) -> jax.Array:
     return x * jax.lax.rsqrt(jnp.square(x).sum(axis, keepdims=True) + 1e-12)
 
 
-class Head(nn.Module):
+class DenseHead(nn.Module):
     """One dense layer from [batch, features] to [batch, capacity] logits."""
 
     capacity: int

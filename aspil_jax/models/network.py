@@ -19,12 +19,12 @@ from aspil_jax.models.gbf import AuxiliaryLevels, GatedFusion, pooled_levels
 from aspil_jax.models.head import (
     HEADS,
     PROJECTION,
-    Head,
+    DenseHead,
     ProjectionHead,
     l2_normalise,
 )
 from aspil_jax.models.layers import Conv, Mode, fixing_stock_statistics
-from aspil_jax.models.variables import channel_layout
+from aspil_jax.models.variables import variable_declarations
 
 LEVELS = "levels"  # a Flax collection: the newest branch's maps
 _INFERENCE = Mode()
@@ -138,7 +138,7 @@ def _classify(architecture: Architecture, pooled: Sequence[FeatureMap]) -> Outpu
         return Output(features, ProjectionHead(name="head")(features, space))
     if (kind := HEADS[architecture.head]).module:
         return Output(features, kind.module(architecture.capacity, name="head")(features))
-    return Output(features, Head(architecture.capacity, kind, name="head")(features, space))
+    return Output(features, DenseHead(architecture.capacity, kind, name="head")(features, space))
 
 
 class Network(nn.Module):
@@ -208,6 +208,6 @@ class AuxiliaryBranch(nn.Module):
         return _classify(self.architecture, [_pooled(levels[-1])]).logits, projected
 
 
-def parameter_layout(architecture: Architecture) -> Tree:
+def parameter_declarations(architecture: Architecture) -> Tree:
     """Returns the `Declaration` of each of the network's parameters."""
-    return channel_layout(Network(architecture))["params"]
+    return variable_declarations(Network(architecture))["params"]

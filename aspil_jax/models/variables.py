@@ -12,8 +12,8 @@ from aspil_jax.errors import InputError
 from aspil_jax.models.channels import (
     Declaration,
     Tree,
-    declarations,
     has_stock_layers,
+    unboxed_declarations,
     without_spaces,
 )
 from aspil_jax.models.layers import Mode
@@ -28,20 +28,22 @@ def _initialised(module: nn.Module, key: jax.Array) -> Tree:
     return module.init(key, image, Mode(), mutable=["params", "batch_stats"])
 
 
-def _layout_of(initialise: Initialiser) -> Tree:
-    return declarations(jax.eval_shape(lambda: initialise(jax.random.key(0))))
+def _declared_by(initialise: Initialiser) -> Tree:
+    return unboxed_declarations(jax.eval_shape(lambda: initialise(jax.random.key(0))))
 
 
 @functools.cache
-def channel_layout(module: nn.Module) -> Tree:
+def variable_declarations(module: nn.Module) -> Tree:
     """Returns the `Declaration` of each of the module's variables, in a tree of the same shape."""
     architecture = module.architecture
-    layout = _layout_of(functools.partial(_initialised, module))
-    if has_stock_layers(layout["params"]["head"]):
+    declarations = _declared_by(functools.partial(_initialised, module))
+    if has_stock_layers(declarations["params"]["head"]):
         wider = dataclasses.replace(architecture, capacity=architecture.capacity + 1)
-        other = _layout_of(functools.partial(_initialised, module.clone(architecture=wider)))
-        layout = jax.tree.map(functools.partial(_marked, architecture.capacity), layout, other)
-    return layout if architecture.branches == 1 else without_spaces(layout)
+        other = _declared_by(functools.partial(_initialised, module.clone(architecture=wider)))
+        declarations = jax.tree.map(
+            functools.partial(_marked, architecture.capacity), declarations, other
+        )
+    return declarations if architecture.branches == 1 else without_spaces(declarations)
 
 
 def _marked(classes: int, declared: Declaration, with_one_more_class: Declaration) -> Declaration:
@@ -63,20 +65,20 @@ def _compiled_initialiser(module: nn.Module) -> Initialiser:
 
 def fresh_variables(module: nn.Module, key: jax.Array) -> Tree:
     """Returns the initial variables of a network."""
-    return _drawn(channel_layout(module), _compiled_initialiser(module), key)
+    return _drawn(variable_declarations(module), _compiled_initialiser(module), key)
 
 
 def variables_from(initialise: Initialiser, key: jax.Array) -> Tree:
     """Returns the initial variables of any module, given a call of its `init`."""
-    return _drawn(_layout_of(initialise), jax.jit(initialise), key)
+    return _drawn(_declared_by(initialise), jax.jit(initialise), key)
 
 
-def _drawn(layout: Tree, initialise: Initialiser, key: jax.Array) -> Tree:
+def _drawn(declarations: Tree, initialise: Initialiser, key: jax.Array) -> Tree:
     """NumPy draws the variables, unless a stock layer needs its initialiser.
 
     `module.init` can take as long to compile as a training step does.
     """
-    if has_stock_layers(layout):
+    if has_stock_layers(declarations):
         return jax.device_get(nn.meta.unbox(initialise(key)))
     generator = np.random.default_rng(np.asarray(jax.random.key_data(key)))
 
@@ -84,7 +86,7 @@ def _drawn(layout: Tree, initialise: Initialiser, key: jax.Array) -> Tree:
         values = generator.normal(declared.mean, declared.deviation, declared.shape)
         return values.astype(np.float32)
 
-    return jax.tree.map(draw, layout)
+    return jax.tree.map(draw, declarations)
 
 
 def with_head(variables: Tree, **arrays: np.ndarray) -> Tree:

@@ -77,19 +77,21 @@ def filing_of(
     for digest, copies in by_digest(given).items():
         # Of two copies in one class, the training image counts.
         filings = {meant[c.filed.name]: c for c in sorted(copies, key=_is_for_training)}
-        own = [e for e in known.pop(digest, []) if not (rules.ignore_edits and e.use in _FORGOTTEN)]
-        if all(entry.use == Use.IGNORED for entry in own):
+        of_image = [
+            e for e in known.pop(digest, []) if not (rules.ignore_edits and e.use in _FORGOTTEN)
+        ]
+        if all(entry.use == Use.IGNORED for entry in of_image):
             unknown.append(filings)
-        elif (placed := placements_of(own, filings, whereabouts, is_literal)) is None:
+        elif (placed := placements_of(of_image, filings, whereabouts, is_literal)) is None:
             unclear.append(filings)
         elif placed:
             placements += placed
             taken = {name for one in placed for name in (one.name, one.entry.name)}
-            known[digest] = [entry for entry in own if entry.name not in taken]
-        elif any(entry.use.is_live for entry in own):
-            known[digest], filing.overruled = own, filing.overruled + 1
+            known[digest] = [entry for entry in of_image if entry.name not in taken]
+        elif any(entry.use.is_live for entry in of_image):
+            known[digest], filing.overruled = of_image, filing.overruled + 1
         else:
-            known[digest] = own
+            known[digest] = of_image
             filing.forgotten.append(copies[0])
     require_none_unclear(unclear)
     for entry in itertools.chain(*known.values()):

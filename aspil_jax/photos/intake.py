@@ -108,14 +108,14 @@ def _to_hold_out(known: KnownImages, incoming: Sequence[Incoming], share: float)
         near_copies.connected(len(known.labels), links_of(known)),
         len(known.labels) - len(incoming),
     )
-    own, labels, uses = groups[first:], known.labels[first:], known.uses[first:]
+    new_groups, labels, uses = groups[first:], known.labels[first:], known.uses[first:]
     seen = {
         *groups[:first][known.uses[:first] <= Use.TRAINED],
-        *own[[one.was_known for one in incoming]],
+        *new_groups[[one.was_known for one in incoming]],
     }
     is_free = (uses == Use.TRAINED) & ~np.isin(labels, known.labels[known.uses == Use.VALIDATION])
     classes_of = collections.defaultdict(set)
-    for group, label in zip(own[is_free], labels[is_free], strict=True):
+    for group, label in zip(new_groups[is_free], labels[is_free], strict=True):
         if group not in seen:
             classes_of[group].add(label)
     left = collections.Counter(label for classes in classes_of.values() for label in classes)
@@ -125,4 +125,4 @@ def _to_hold_out(known: KnownImages, incoming: Sequence[Incoming], share: float)
         if any(left[c] > stop[c] for c in classes) and all(left[c] > 1 for c in classes):
             held.append(group)
             left.subtract(classes)
-    return np.isin(own, held) & (uses == Use.TRAINED)
+    return np.isin(new_groups, held) & (uses == Use.TRAINED)

@@ -15,6 +15,7 @@ from aspil_jax.data.labelled import labelled
 from aspil_jax.data.photo_groups import grouping
 from aspil_jax.data.pixels import Reading
 from aspil_jax.data.splits import Splits
+from aspil_jax.data.tasks import Curriculum
 from aspil_jax.errors import InputError
 from aspil_jax.heads.calibration import best_scale
 from aspil_jax.incremental.class_table import classes_meant, former_names
@@ -91,16 +92,7 @@ def lesson_of(
             return Lesson(saved, None)
     curriculum = intake.next_task(filing, model, before, values, splits.scored_on, data, share)
     if model and not is_task:
-        kind = {"scored_on": curriculum.scored_on} if filing.incoming else {}
-        model = dataclasses.replace(
-            model,
-            held_out_set=curriculum.held_out_set,
-            config=config.to_dict(),
-            results=model.results | kind,
-        )
-        if isinstance(model, NetworkSnapshot) and filing.incoming:
-            model = _calibrated(model)
-        return Lesson(as_next_revision(model, model), None)
+        return Lesson(_revised(model, curriculum, config, bool(filing.incoming)), None)
     if isinstance(model, NetworkSnapshot):
         model = with_one_row_a_class(model)
     course = course_of(config, encoding, curriculum, model)
@@ -154,12 +146,28 @@ def _meanings(
     # Teaching a forgotten file again must not undo what has become of its class.
     literal = {
         name
-        for name, own in sightings
-        if ignore_edits and not any(entry.use == Use.REMOVED and entry.name for entry in own)
+        for name, of_image in sightings
+        if ignore_edits and not any(entry.use == Use.REMOVED and entry.name for entry in of_image)
     }
     following = {name: now for name, now in former.items() if name not in literal}
-    classes = ((name, [entry.name for entry in own]) for name, own in sightings)
+    classes = ((name, [entry.name for entry in of_image]) for name, of_image in sightings)
     return classes_meant(names, following, classes), sorted(literal & former.keys())
+
+
+def _revised(
+    model: TaskSnapshot, curriculum: Curriculum, config: ConfigDict, has_new_images: bool
+) -> TaskSnapshot:
+    """Returns the model's next revision, for a call that brings nothing to train on."""
+    kind = {"scored_on": curriculum.scored_on} if has_new_images else {}
+    model = dataclasses.replace(
+        model,
+        held_out_set=curriculum.held_out_set,
+        config=config.to_dict(),
+        results=model.results | kind,
+    )
+    if isinstance(model, NetworkSnapshot) and has_new_images:
+        model = _calibrated(model)
+    return as_next_revision(model, model)
 
 
 def _calibrated(model: NetworkSnapshot) -> NetworkSnapshot:

@@ -51,18 +51,24 @@ def placements_of(
     A filing that has an entry is no move, even an `IGNORED` one: that file was there before. The
     exceptions are a call whose labels are `is_literal`, and an image whose own file has left.
     """
-    own = [entry for entry in entries if entry.use != Use.IGNORED]
-    staying = [Placement(e, filings[e.name], e.name) for e in own if e.name in filings]
+    counted = [entry for entry in entries if entry.use != Use.IGNORED]
+    staying = [Placement(e, filings[e.name], e.name) for e in counted if e.name in filings]
     fresh = filings.keys() - {entry.name for entry in entries}
     if any(one.entry.use.is_live for one in staying):
         return None if fresh - {None} else staying
-    if not fresh and own[0].use.is_live and (is_literal or whereabouts.has_left(own[0].origin)):
+    if (
+        not fresh
+        and counted[0].use.is_live
+        and (is_literal or whereabouts.has_left(counted[0].origin))
+    ):
         fresh = set(filings)
-    if not fresh or (own[0].use, own[0].name) == (Use.REMOVED, None):
+    if not fresh or (counted[0].use, counted[0].name) == (Use.REMOVED, None):
         return staying
     if len(fresh := fresh - {None} or fresh) > 1:
         return None
-    return [Placement(entry, filings[name], name, bool(staying)) for entry in own for name in fresh]
+    return [
+        Placement(entry, filings[name], name, bool(staying)) for entry in counted for name in fresh
+    ]
 
 
 def require_none_unclear(unclear: Sequence[Filings]) -> None:

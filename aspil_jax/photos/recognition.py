@@ -53,14 +53,14 @@ def recognising(snapshot: TaskSnapshot, given: Sequence[Given], values: Values) 
             _keys_among(np.array(images), kept.of_classes(label, label + 1))
             for kept in (snapshot.memory, snapshot.held_out_set.held_out)
         )
-        for place, own, as_trained, as_held in zip(
+        for place, fresh_key, as_trained, as_held in zip(
             places, keys_of(np.array(images)).tolist(), trained, held, strict=True
         ):
             use = Use.TRAINED if as_trained else Use.HELD_OUT if as_held else Use.UNRECORDED
             if isinstance(snapshot, HeadSnapshot):  # it keeps all that it has learned
                 use = Use.TRAINED if as_trained else Use.VALIDATION
                 lost |= set() if as_trained or as_held else {place}
-            origin = entries[place].origin._replace(key=as_trained or as_held or own)
+            origin = entries[place].origin._replace(key=as_trained or as_held or fresh_key)
             entries[place] = entries[place]._replace(origin=origin, use=use)
     known = known._replace(named_digests=np.array(sorted(named), np.uint64))
     known = known.with_entries((e for place, e in enumerate(entries) if place not in lost), names)
@@ -71,5 +71,5 @@ def _keys_among(images: np.ndarray, kept: LabelledImages) -> list[int]:
     """Returns the key under which each image is kept, or 0."""
     keys = keys_of(kept.images)
     if images.dtype == np.uint8:
-        return np.where(np.isin(own := keys_of(images), keys), own, 0).tolist()
+        return np.where(np.isin(wanted := keys_of(images), keys), wanted, 0).tolist()
     return np.append(keys, np.uint64(0))[same_images(images, kept.images)].tolist()

@@ -15,10 +15,10 @@ from aspil_jax.errors import InputError
 from aspil_jax.incremental.class_table import ClassTable, NewNames
 from aspil_jax.models.channels import Declaration
 from aspil_jax.models.network import Network
-from aspil_jax.models.variables import channel_layout
+from aspil_jax.models.variables import variable_declarations
 from aspil_jax.storage.snapshots import NetworkSnapshot, TaskSnapshot
 
-Change = Callable[[np.ndarray], np.ndarray]
+ColumnChange = Callable[[np.ndarray], np.ndarray]
 
 _TWIN_ROWS = 0.05  # rows whose difference is under this share of their length count as one
 
@@ -137,26 +137,27 @@ def _one_row(members: np.ndarray) -> np.ndarray:
 
 
 def _with_rows(
-    snapshot: NetworkSnapshot, change: Change, of_statistics: Change | None = None
+    snapshot: NetworkSnapshot, change: ColumnChange, of_statistics: ColumnChange | None = None
 ) -> NetworkSnapshot:
     """Applies `change` to the head and the class means, each with the classes on its last axis.
 
     `of_statistics` takes its place for the sums that a head keeps of each class's images.
     """
 
-    def in_head(change: Change, array: np.ndarray, declared: Declaration) -> np.ndarray:
+    def in_head(change: ColumnChange, array: np.ndarray, declared: Declaration) -> np.ndarray:
         if not declared.by_class:
             return array
         rows, padded = change(array), np.zeros_like(array)
         padded[..., : rows.shape[-1]] = rows
         return padded
 
-    layout, means = channel_layout(Network(snapshot.architecture)), snapshot.class_means
+    declarations = variable_declarations(Network(snapshot.architecture))
+    means = snapshot.class_means
     changes = {"params": change, "batch_stats": of_statistics or change}
     return dataclasses.replace(
         snapshot,
         variables={
-            name: jax.tree.map(functools.partial(in_head, changes[name]), tree, layout[name])
+            name: jax.tree.map(functools.partial(in_head, changes[name]), tree, declarations[name])
             for name, tree in snapshot.variables.items()
         },
         class_means=None if means is None else np.ascontiguousarray(change(means.T).T),

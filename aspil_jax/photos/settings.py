@@ -39,9 +39,9 @@ def config_of(
         overrides = {**overrides, "model.encoder": ""}
     base = base_config(stored, given) or _for_a_new_model(overrides)
     config = learning_config(stored, base, overrides)
-    require_changes_read([base, stored or base], config, overrides, has_one_method=True)
+    require_changes_read([base, stored or base], [config], overrides, has_one_method=True)
     if given is not None and stored is None:
-        require_file_read(base, config)
+        require_file_read(base, [config])
     if isinstance(method := declare_method(config), Method) and method.keeps_all_data:
         raise InputError(f"{config.method} needs all earlier images, which learn does not keep.")
     return config

@@ -87,9 +87,9 @@ def _unequal_starts(groups: Sequence[Group]) -> list[str]:
     ]
 
 
-def _value_used(run: Run, own_field: str, shared_field: str) -> Any:
-    own = run.settings.get(f"{run.settings['method']}.{own_field}")
-    return run.settings[shared_field] if own is None else own
+def _value_used(run: Run, method_field: str, shared_field: str) -> Any:
+    of_method = run.settings.get(f"{run.settings['method']}.{method_field}")
+    return run.settings[shared_field] if of_method is None else of_method
 
 
 def _conditions(groups: Sequence[Group]) -> Iterator[tuple[str, str, Mapping[str, Any]]]:

@@ -11,7 +11,7 @@ from aspil_jax.system.atomic import replacing
 PAGE = "report.html"
 
 _LEDGER = ".aspil-report"  # lists the files that a report has written here
-_OWN_NAME = re.compile(rf"{re.escape(PAGE)}|(figures|pdf|tables)/[\w-]+\.\w+")
+_REPORT_FILE = re.compile(rf"{re.escape(PAGE)}|(figures|pdf|tables)/[\w-]+\.\w+")
 
 
 class ReportFolder:
@@ -23,7 +23,7 @@ class ReportFolder:
         self._earlier: set[str] = set()
         with contextlib.suppress(FileNotFoundError):
             names = (path / _LEDGER).read_text(errors="replace").split()
-            self._earlier = set(filter(_OWN_NAME.fullmatch, names))
+            self._earlier = set(filter(_REPORT_FILE.fullmatch, names))
         self._require_free([PAGE])
 
     def replace_with(self, files: Mapping[str, bytes]) -> None:

@@ -12,9 +12,9 @@ from aspil_jax.incremental import metrics, regions
 from aspil_jax.inference.predictor import Predictor, Scored
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.layers import Mode
-from aspil_jax.models.network import Architecture, Network, parameter_layout
+from aspil_jax.models.network import Architecture, Network, parameter_declarations
 from aspil_jax.models.slm import MASKS
-from aspil_jax.models.variables import channel_layout
+from aspil_jax.models.variables import variable_declarations
 from aspil_jax.storage.snapshots import NetworkSnapshot
 from aspil_jax.storage.workdir import Workdir
 
@@ -68,7 +68,8 @@ class Inspection:
         """Returns, by task and SLM level, the [height, width, live channels] mean of the masks."""
         assert self.network
         architecture, variables = self.network.architecture, self.network.variables
-        live, masks = regions.live_channels(variables, channel_layout(Network(architecture))), {}
+        live = regions.live_channels(variables, variable_declarations(Network(architecture)))
+        masks = {}
         for task, images in self._images_by_task():
             chosen = np.resize(np.argsort(images.places_in_class(), stable=True), _IMAGES_PER_MASK)
             means = jax.device_get(_mean_masks(architecture, variables, images.images[chosen]))
@@ -86,8 +87,8 @@ class Inspection:
     def gammas(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns every ranked |γ|, and whether each one's channel is old."""
         assert self.network
-        layout = parameter_layout(self.network.architecture)
-        by_space = regions.gammas_by_space(self.network.variables["params"], layout)
+        declarations = parameter_declarations(self.network.architecture)
+        by_space = regions.gammas_by_space(self.network.variables["params"], declarations)
         pairs = [(g, self.network.regions[space]) for space, gs in by_space.items() for g in gs]
         values, is_old = map(np.concatenate, zip(*pairs, strict=True))
         return np.abs(values), is_old

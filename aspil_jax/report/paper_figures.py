@@ -50,9 +50,11 @@ def figure_14(groups: Sequence[Group]) -> list[Picture]:
         losses = logged_losses(group.first.folder.path, _LOSS_OF_FIGURE_14)
         ends = list(itertools.accumulate(results["steps"]))
         for axes, task in zip(panels, tasks, strict=True):
-            own = [loss for step, loss in losses.items() if ends[task - 2] < step <= ends[task - 1]]
+            of_task = [
+                loss for step, loss in losses.items() if ends[task - 2] < step <= ends[task - 1]
+            ]
             name = f"{label(group.name)}: {results['accuracy'][task - 1]:.1f}%"
-            axes.plot(range(1, len(own) + 1), own, label=name)
+            axes.plot(range(1, len(of_task) + 1), of_task, label=name)
             axes.set(title=f"Task {task}", xlabel="Epoch of integration")
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
             axes.legend()

@@ -20,7 +20,7 @@ from aspil_jax.models.encoders.encoder import Encoder
 from aspil_jax.models.network import Architecture
 from aspil_jax.training.state import TrainState
 
-Command = Literal["train", "learn", "edit"]
+MadeBy = Literal["train", "learn", "edit"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,7 @@ class TaskSnapshot:
     held_out_set: HeldOutSet | None  # after a run's last task, and after each `learn`
     config: dict[str, Any]  # config.json and results.json as of this task
     results: dict[str, Any]
-    command: Command  # the one that saved it
+    command: MadeBy  # the one that saved it
     confusion: np.ndarray | None = None  # [true class, predicted class] counts of test images
     encoder: Encoder | None = None  # if set, the kept "images" are its features
     logit_scale: float = 1.0  # calibrates the probabilities

@@ -35,10 +35,10 @@ def comparison_jobs(
     for order in orders or [base.data.order_seed]:
         for seed in seeds:
             for method in methods:
-                own = {"method": method, "seed": str(seed), "data.order_seed": str(order)}
+                changes = {"method": method, "seed": str(seed), "data.order_seed": str(order)}
                 workdir = root / method / f"order-{order}" / f"seed-{seed}"
-                jobs.append(Job(method, with_overrides(base, own), workdir))
-    return checked_jobs(jobs)
+                jobs.append(Job(method, with_overrides(base, changes), workdir))
+    return checked_jobs(jobs, config, overrides)
 
 
 def paired_table(title: str, jobs: Sequence[Job], groups: Sequence[Group], against: str) -> Table:
@@ -50,9 +50,9 @@ def paired_table(title: str, jobs: Sequence[Job], groups: Sequence[Group], again
         row: list[Cell] = [method, f"{done}" if done == planned else f"{done} of {planned}"]
         row += [measured(group, name) if group else None for name in _MEASURES]
         for name in _PAIRED:
-            own, theirs = (_by_pair(by_name.get(one), name) for one in (method, against))
+            ours, theirs = (_by_pair(by_name.get(one), name) for one in (method, against))
             gaps = [
-                own[pair] - theirs[pair] for pair in own if pair in theirs and method != against
+                ours[pair] - theirs[pair] for pair in ours if pair in theirs and method != against
             ]
             row += [Spread(float(np.mean(gaps))) if gaps else None, _interval(gaps)]
         rows.append(row)

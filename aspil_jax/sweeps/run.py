@@ -10,7 +10,8 @@ from ml_collections import ConfigDict
 from aspil_jax.config.fields import affects_some_method
 from aspil_jax.config.values import differences, flatten, resolve, with_overrides
 from aspil_jax.errors import InputError, TimeLimitError, TrainingDivergedError
-from aspil_jax.experiment.run import train
+from aspil_jax.experiment.run import run_experiment
+from aspil_jax.learners.unread_settings import require_changes_read, require_file_read
 from aspil_jax.methods import declare_method
 from aspil_jax.report.measures import measured
 from aspil_jax.report.runs import Group, Run
@@ -48,7 +49,7 @@ def plan_jobs(
     jobs = [
         _job(row, size, {**overrides, "seed": str(n)}, root) for n in seeds for row in sweep.rows
     ]
-    return checked_jobs(jobs)
+    return checked_jobs(jobs, sweep.rows[0].protocol.config(size), overrides)
 
 
 def require_not_overridden(varied: set[str], overrides: Mapping[str, str], flags: str) -> None:
@@ -56,10 +57,14 @@ def require_not_overridden(varied: set[str], overrides: Mapping[str, str], flags
         raise InputError(f"This sweep sets {taken[0]} itself. Choose runs with {flags}.")
 
 
-def checked_jobs(jobs: Sequence[Job]) -> list[Job]:
+def checked_jobs(jobs: Sequence[Job], file: ConfigDict, typed: Collection[str]) -> list[Job]:
     """Returns the jobs as they will run. Any refusal comes before the first run's hours."""
-    # A row's runs are averaged, so all take the settings of one that an earlier release began.
     folders = [(job.row, Workdir(job.workdir)) for job in jobs]
+    if all(folder.checkpoints.is_empty() for _, folder in folders):
+        configs = list({job.row: job.config for job in jobs}.values())
+        require_changes_read([file], configs, typed)
+        require_file_read(file, configs)
+    # A row's runs are averaged, so all take the settings of one that an earlier release began.
     older = {
         row: folder for row, folder in folders if folder.checkpoints.began_in_an_older_format()
     }
@@ -89,7 +94,7 @@ def _job(row: Row, size: str, overrides: Mapping[str, str], root: Path) -> Job:
     return Job(row.name, config, root / row.protocol.name / name / f"seed-{config.seed}")
 
 
-class SweepOutcome(NamedTuple):
+class SweepStop(NamedTuple):
     diverged: list[Job]
     out_of_time: bool
 
@@ -100,7 +105,7 @@ class SweepOutcome(NamedTuple):
             raise TrainingDivergedError(f"These runs diverged: {'; '.join(names)}.")
 
 
-def run_jobs(jobs: Sequence[Job], time_limit: float) -> SweepOutcome:
+def run_jobs(jobs: Sequence[Job], time_limit: float) -> SweepStop:
     """Trains the unfinished jobs in turn until the time limit. If one diverges, the rest go on."""
     deadline, diverged = time.monotonic() + time_limit, []
     for number, job in enumerate(jobs, 1):
@@ -108,15 +113,15 @@ def run_jobs(jobs: Sequence[Job], time_limit: float) -> SweepOutcome:
             continue
         note(f"Run {number} of {len(jobs)}: {job.row}, seed {job.config.seed}, in {job.workdir}")
         try:
-            train(job.config, job.workdir, time_limit=max(deadline - time.monotonic(), 0))
+            run_experiment(job.config, Workdir(job.workdir), max(deadline - time.monotonic(), 0))
         except TrainingDivergedError as error:
             note(f"warning: {error}")
             diverged.append(job)
         except TimeLimitError:
-            return SweepOutcome(diverged, out_of_time=True)
+            return SweepStop(diverged, out_of_time=True)
         if time.monotonic() > deadline and not all(later.finished_run() for later in jobs[number:]):
-            return SweepOutcome(diverged, out_of_time=True)
-    return SweepOutcome(diverged, out_of_time=False)
+            return SweepStop(diverged, out_of_time=True)
+    return SweepStop(diverged, out_of_time=False)
 
 
 def jobs_in_rows(jobs: Sequence[Job], rows: Collection[str]) -> list[Job]:

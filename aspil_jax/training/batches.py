@@ -145,8 +145,8 @@ class StreamedImages(TaskImages):
         def send(start: int) -> Batches:
             steps = np.arange(start, start + length, dtype=np.uint32)
             chosen = [
-                _chosen(exemplars > 0, np.uint32(exemplars), seed, steps, own, count, batch_size)
-                for own in positions
+                _chosen(exemplars > 0, np.uint32(exemplars), seed, steps, local, count, batch_size)
+                for local in positions
             ]
             return Batches(*parallel.distribute(self._taken(np.stack(chosen))))
 

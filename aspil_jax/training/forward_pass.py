@@ -11,7 +11,7 @@ from aspil_jax.models.branches import with_branch
 from aspil_jax.models.channels import Tree, has_stock_layers
 from aspil_jax.models.growth import fits
 from aspil_jax.models.layers import NORM_STATISTICS, Mode, NormStatistics
-from aspil_jax.models.network import LEVELS, Network, Output, parameter_layout
+from aspil_jax.models.network import LEVELS, Network, Output, parameter_declarations
 from aspil_jax.models.variables import variables_from
 from aspil_jax.training import parallel
 from aspil_jax.training.companion import Batch, Feed
@@ -101,7 +101,7 @@ class ForwardPass:
 
     def _network_on(self, feed: Feed) -> tuple[Forward, Tree]:
         setup, stage, variables = self.setup, self.stage, self.state.main.variables
-        layout = parameter_layout(setup.architecture)
+        declarations = parameter_declarations(setup.architecture)
         fixed = stage.frozen_modules(setup.architecture)
         output, changed = Network(setup.architecture).apply(
             variables,
@@ -109,7 +109,7 @@ class ForwardPass:
             dataclasses.replace(self._mode(stage.trains_backbone), fixed=fixed),
             feed.levels,
             mutable=["batch_stats", LEVELS, *[NORM_STATISTICS] * stage.reads_statistics],
-            rngs=self._dropout_key() if has_stock_layers(layout) else None,
+            rngs=self._dropout_key() if has_stock_layers(declarations) else None,
         )
         changed = dict(changed)
         features, logits = parallel.whole_batch(output)
@@ -119,7 +119,7 @@ class ForwardPass:
             jnp.zeros(len(logits), jnp.int32),
             self.inputs.classes,
             variables["params"],
-            layout,
+            declarations,
             notes=self.inputs.notes,
             label_smoothing=setup.label_smoothing,
             images=parallel.whole_batch(feed.images),
@@ -132,13 +132,13 @@ class ForwardPass:
         return self._with_teacher(forward, feed.images) if stage.reads_teacher else forward, changed
 
     def _with_teacher(self, forward: Forward, images: jax.Array) -> Forward:
-        own, previous = self.setup.architecture, self.setup.teacher_architecture
+        current, previous = self.setup.architecture, self.setup.teacher_architecture
         mode = Mode(precision=self.setup.precision)
 
         def run_network(variables: Tree, images: jax.Array) -> Output:
             if "head" not in variables["params"]:  # one branch, which borrows the stage's head
                 variables = with_branch(self.state.main.variables, 1, variables)
-            architecture = previous if previous and fits(variables, previous) else own
+            architecture = previous if previous and fits(variables, previous) else current
             return Output(*Network(architecture).apply(variables, images, mode))
 
         stage = self.stage
@@ -147,7 +147,9 @@ class ForwardPass:
         if stage.teacher:
             output = stage.teacher.outputs(teacher, images, run_network)
         else:
-            output, levels = Network(previous or own).apply(teacher, images, mode, mutable=LEVELS)
+            output, levels = Network(previous or current).apply(
+                teacher, images, mode, mutable=LEVELS
+            )
             maps = parallel.whole_batch(jax.tree.leaves(levels))
             forward = forward._replace(teacher_maps=maps, teacher_params=teacher["params"])
         features, logits = parallel.whole_batch(output)

@@ -11,7 +11,7 @@ import optax
 
 from aspil_jax.incremental import regions as region_masks
 from aspil_jax.incremental.regions import Regions
-from aspil_jax.models.network import parameter_layout
+from aspil_jax.models.network import parameter_declarations
 from aspil_jax.models.variables import is_in_head, leaves_where
 from aspil_jax.training import schedules
 from aspil_jax.training.channel_transforms import freeze_channels
@@ -70,20 +70,23 @@ def stage_optimiser(
     setup: Setup, stage: Stage, inputs: StageInputs, step: jax.Array, regions: Regions
 ) -> optax.GradientTransformation:
     """Returns the network's optimiser at `step`."""
-    layout = parameter_layout(setup.architecture)
-    in_head, frozen = leaves_where(is_in_head, layout), stage.frozen_parameters(setup.architecture)
+    declarations = parameter_declarations(setup.architecture)
+    in_head = leaves_where(is_in_head, declarations)
+    frozen = stage.frozen_parameters(setup.architecture)
     chain = [unmasked_optimiser(setup, inputs, step)]
     if any(jax.tree.leaves(frozen)):
         chain = [optax.selective_transform(*chain, freeze_mask=frozen)]
-    chain = stage.policy.around(chain, layout, regions, step, inputs.steps)
+    chain = stage.policy.around(chain, declarations, regions, step, inputs.steps)
     if stage.scope is Scope.FREE_REGION:
-        free = region_masks.free_masks(layout, regions)
+        free = region_masks.free_masks(declarations, regions)
         freeze = freeze_channels(jax.tree.map(jnp.logical_or, free, in_head))
         if setup.optimiser == "muon":  # else the frozen entries would take most of each step
             chain.insert(0, freeze)
         chain.append(freeze)
     if stage.scope is Scope.ALL_BUT_OLD_CLASSES:
         is_new = jnp.arange(setup.architecture.capacity) >= inputs.classes.old
-        trainable = jax.tree.map(lambda declared: is_new if declared.by_class else True, layout)
+        trainable = jax.tree.map(
+            lambda declared: is_new if declared.by_class else True, declarations
+        )
         chain.append(freeze_channels(trainable))
     return optax.chain(*chain)

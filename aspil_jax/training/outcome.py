@@ -1,4 +1,4 @@
-"""What a stage leaves, as the hooks of a method see it."""
+"""What a task has come to so far, as the hooks of a method see it."""
 
 import dataclasses
 
@@ -12,7 +12,7 @@ from aspil_jax.models.network import Architecture
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
-    """A network as a stage left it, with its task's data. All of it is on the host."""
+    """The network between two stages, or before the first, with its task's data, on the host."""
 
     architecture: Architecture
     variables: Tree

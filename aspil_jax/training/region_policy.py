@@ -26,13 +26,15 @@ class RegionPolicy:
         """Returns the scores that the stage keeps of each channel, before its first step."""
         return None
 
-    def next_scores(self, state: TrainState, gradients: Tree, layout: Tree) -> ChannelScores | None:
+    def next_scores(
+        self, state: TrainState, gradients: Tree, declarations: Tree
+    ) -> ChannelScores | None:
         return state.channel_scores
 
     def around(
         self,
         optimiser: Transforms,
-        layout: Tree,
+        declarations: Tree,
         regions: Regions,
         step: jax.Array,
         steps: jax.Array,

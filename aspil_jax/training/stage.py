@@ -14,7 +14,7 @@ from aspil_jax.config.fields import OPTIMISERS
 from aspil_jax.errors import InputError, require_choice
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.growth import in_earlier_branches
-from aspil_jax.models.network import Architecture, parameter_layout
+from aspil_jax.models.network import Architecture, parameter_declarations
 from aspil_jax.models.variables import ParameterPath, is_in_head, leaves_where
 from aspil_jax.training.companion import Companion, Teacher
 from aspil_jax.training.outcome import Outcome
@@ -51,7 +51,7 @@ class Stage:
     views: int = 1  # augmented copies of each image in a batch
     # Takes the gradients of a batch's new half and of its exemplars; returns the one to apply.
     steer: Callable[[Tree, Tree], Tree] | None = None
-    # Takes the parameters after each step, their layout and the classes; returns those to keep.
+    # Takes the parameters after each step, their declarations and the classes; returns new ones.
     constrain: Callable[[Tree, Tree, Classes], Tree] | None = None
     conclude: Callable[[Outcome], Tree] | None = None  # returns the stage's final variables
     # Takes a parameter's path, as ("head", "kernel"); returns True if the stage may change it.
@@ -94,7 +94,7 @@ class Stage:
                 return True
             return bool(self.trains and not self.trains(path))
 
-        frozen = leaves_where(is_frozen, parameter_layout(architecture))
+        frozen = leaves_where(is_frozen, parameter_declarations(architecture))
         if self.scope is Scope.NEWEST_BRANCH:
             return jax.tree.map(operator.or_, frozen, in_earlier_branches(architecture))
         return frozen

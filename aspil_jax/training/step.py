@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import optax
 
 from aspil_jax.models.channels import Tree, has_stock_layers
-from aspil_jax.models.network import parameter_layout
+from aspil_jax.models.network import parameter_declarations
 from aspil_jax.models.variables import ParameterPath, path_of
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import Batches
@@ -72,10 +72,14 @@ def train_step(
     if companion and gradients[1] is not None:
         optimiser = unmasked_optimiser(setup, inputs, state.step)
         companion = _updated(companion, optimiser, gradients[1], statistics[1])
-    layout = parameter_layout(setup.architecture)
+    declarations = parameter_declarations(setup.architecture)
     if stage.constrain:
-        main = main.with_params(stage.constrain(main.variables["params"], layout, inputs.classes))
-    state = state._replace(channel_scores=stage.policy.next_scores(state, gradients[0], layout))
+        main = main.with_params(
+            stage.constrain(main.variables["params"], declarations, inputs.classes)
+        )
+    state = state._replace(
+        channel_scores=stage.policy.next_scores(state, gradients[0], declarations)
+    )
     if state.average is not None:
         count = schedules.averaged_steps(state.step, inputs.steps, setup.averaged_share)
         state = state._replace(average=schedules.running_mean(state.average, main.variables, count))
@@ -99,7 +103,7 @@ def _gradients(
             params, setup, stage, state, images[part], targets.map(lambda each: each[part]), inputs
         )
         # A stock BatchNorm sees one device's images alone.
-        if has_stock_layers(parameter_layout(setup.architecture)):
+        if has_stock_layers(parameter_declarations(setup.architecture)):
             statistics = _shared_statistics(statistics, stage.frozen_modules(setup.architecture))
         return parallel.device_mean(gradients), statistics, values
 
@@ -107,8 +111,8 @@ def _gradients(
         return of(state, slice(None))
     (reference, _), (moved, _), _ = of(state, slice(1, None, 2))
     main = state.main._replace(variables={**state.main.variables, **moved})
-    (own, companion), statistics, values = of(state._replace(main=main), slice(0, None, 2))
-    return (stage.steer(own, reference), companion), statistics, values
+    (gradients, companion), statistics, values = of(state._replace(main=main), slice(0, None, 2))
+    return (stage.steer(gradients, reference), companion), statistics, values
 
 
 def _shared_statistics(

@@ -18,6 +18,7 @@ from aspil_jax.config.values import (
     with_overrides,
 )
 from aspil_jax.methods import METHODS, declare_method
+from aspil_jax.sweeps.comparison import comparison_jobs
 
 BUNDLED = sorted((ROOT / "configs").rglob("*.py"))
 
@@ -128,6 +129,30 @@ def test_an_experiment_on_an_encoder_refuses_a_flag_that_nothing_reads(cli, tmp_
     flags = ["--config=cifar100_pretrained.py", "--config.train.epochs=999"]
     status, _, errors = cli(*flags, f"--workdir={tmp_path}")
     assert (status, "ranpac finds its head in closed form" in errors) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("file", "changes", "unread"),
+    [
+        ("cifar100_pretrained.py", {"train.epochs": "999"}, "train.epochs"),
+        ("cifar100_pretrained.py", {"data.image_size": "96"}, "data.image_size"),
+        ("quickstart.py", {"data.image_size": "448"}, "data.image_size"),
+        ("quickstart.py", {"memory.size": "77", "memory.per_class": "2"}, "memory.size"),
+    ],
+)
+def test_train_and_sweeps_refuse_a_setting_that_nothing_reads(file, changes, unread, cli, tmp_path):
+    config, cause = with_overrides(aspil_jax.load_config(file), changes), f"{unread} would have no"
+    with pytest.raises(aspil_jax.InputError, match=cause):
+        aspil_jax.train(config, tmp_path / "run")
+    flags = [f"--config={file}", *(f"--config.{name}={value}" for name, value in changes.items())]
+    status, _, errors = cli("sweep", *flags, f"--methods={config.method}", f"--workdir={tmp_path}")
+    assert (status, cause in errors, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_a_sweep_takes_a_setting_that_one_of_its_methods_reads(tmp_path):
+    file, changes = aspil_jax.load_config("cifar100_pretrained.py"), {"train.epochs": "999"}
+    jobs = comparison_jobs(file, changes, ["ranpac", "icarl"], [0], [], tmp_path)
+    assert jobs[1].config.train.epochs == 999
 
 
 def test_set_rates_reaches_every_method():

@@ -13,13 +13,13 @@ from tiny import SGD_CONFIG, second_task_stage, state_after, tiny_config
 import aspil_jax
 from aspil_jax.data.tasks import load_curriculum
 from aspil_jax.incremental import regions
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.inference.embedder import embedder_of
 from aspil_jax.learners.plan import make_plan
 from aspil_jax.models.gbf import AuxiliaryLevels
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import AuxiliaryBranch, Network
 from aspil_jax.models.slm import MASKS, SelfLearningMask
-from aspil_jax.models.variables import channel_layout
+from aspil_jax.models.variables import variable_declarations
 from aspil_jax.report.idle_parts import SIGNS, idle_parts
 from aspil_jax.storage.workdir import Workdir
 
@@ -63,7 +63,9 @@ def change(logits, other):
 
 
 def change_with(snapshot, variables):
-    both = (Embedder(snapshot.architecture, v)(images()) for v in (snapshot.variables, variables))
+    both = (
+        embedder_of(snapshot.architecture, v)(images()) for v in (snapshot.variables, variables)
+    )
     return change(*(embedding.logits for embedding in both))
 
 
@@ -86,7 +88,7 @@ def test_the_outputs_need_the_channels_revived_for_the_last_task(long_run, last)
     before = long_run.snapshot(2).regions
     kept = 100 * joined(last.regions)[~joined(before)].mean()
     assert last.results["revived_kept"][-1] == pytest.approx(kept)
-    without = regions.cut(last.variables, channel_layout(Network(last.architecture)), before)
+    without = regions.cut(last.variables, variable_declarations(Network(last.architecture)), before)
     assert change_with(last, without) > 0.05
 
 

@@ -36,4 +36,4 @@ def test_backward_transfer_top_5_and_task_aware_answers():
     assert metrics.backward_transfer([[90]]) is None
     logits, labels = np.tile(np.arange(7.0), (3, 1)), np.array([1, 2, 6])
     assert metrics.best_of_five(logits, labels).tolist() == [-1, 2, 6]
-    assert metrics.best_in_own_task(logits, labels, [2, 0, 5]).tolist() == [1, 6, 6]
+    assert metrics.best_in_true_task(logits, labels, [2, 0, 5]).tolist() == [1, 6, 6]

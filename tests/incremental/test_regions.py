@@ -6,13 +6,17 @@ import pytest
 from tiny import random_images, second_task_stage, state_after
 
 from aspil_jax.incremental import regions
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.inference.embedder import embedder_of
 from aspil_jax.models.backbones.resnet import Block
 from aspil_jax.models.channels import Declaration, FeatureMap
 from aspil_jax.models.gbf import GatedFusion
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, Network
-from aspil_jax.models.variables import channel_layout, fresh_variables, parameters_without_head
+from aspil_jax.models.variables import (
+    fresh_variables,
+    parameters_without_head,
+    variable_declarations,
+)
 from aspil_jax.storage.workdir import Workdir
 
 
@@ -89,7 +93,7 @@ def test_the_cut_spares_only_what_free_channels_read_of_each_other():
 
 def test_the_fade_also_spares_a_cosine_head_from_the_cut():
     network = Network(Architecture("resnet10", 8, "plain", "cosine", capacity=3))
-    variables, layout = fresh_variables(network, jax.random.key(0)), channel_layout(network)
+    variables, layout = fresh_variables(network, jax.random.key(0)), variable_declarations(network)
     everything = regions.all_old(variables["params"], layout["params"])
     masks = {space: np.arange(old.size) % 2 == 0 for space, old in everything.items()}
     faded = jax.tree.map(
@@ -103,12 +107,12 @@ def test_the_fade_also_spares_a_cosine_head_from_the_cut():
 @pytest.mark.parametrize("task", [1, 3])
 def test_the_cut_changes_no_logit_after_the_fade(trained, task):
     snapshot = Workdir(trained("aspil")[0]).snapshot(task)
-    layout = channel_layout(Network(snapshot.architecture))
+    layout = variable_declarations(Network(snapshot.architecture))
     assert np.concatenate(list(snapshot.regions.values())).mean() == pytest.approx(0.9, abs=0.01)
 
     def logits(masks):
         variables = regions.cut(snapshot.variables, layout, masks)
-        return Embedder(snapshot.architecture, variables)(random_images(16)).logits
+        return embedder_of(snapshot.architecture, variables)(random_images(16)).logits
 
     uncut = logits(regions.all_old(snapshot.variables["params"], layout["params"]))
     np.testing.assert_array_equal(logits(snapshot.regions), uncut)
@@ -118,7 +122,7 @@ def test_the_cut_changes_no_logit_after_the_fade(trained, task):
 
 def test_a_large_job_drops_the_faded_channels_and_gets_the_same_answer(trained, monkeypatch):
     snapshot = Workdir(trained("aspil")[0]).snapshot()
-    layout = channel_layout(Network(snapshot.architecture))
+    layout = variable_declarations(Network(snapshot.architecture))
     chex.assert_trees_all_equal(regions.live_channels(snapshot.variables, layout), snapshot.regions)
     narrow = regions.compact(snapshot.variables, layout, snapshot.regions)
     assert parameters_without_head(narrow["params"]) < 0.9 * snapshot.results["parameters"][-1]
@@ -128,7 +132,7 @@ def test_a_large_job_drops_the_faded_channels_and_gets_the_same_answer(trained, 
     snapshot.variables["params"]["backbone"]["level4_block1"]["slm"]["threshold"] = (
         50.0 * closed - 25
     )
-    embedder = Embedder(snapshot.architecture, snapshot.variables)
+    embedder = embedder_of(snapshot.architecture, snapshot.variables)
     whole = embedder(random_images(4))
     assert whole.closed_shares[0, -1] == pytest.approx(closed[snapshot.regions["level4"]].mean())
     monkeypatch.setattr("aspil_jax.inference.embedder._WORK_WORTH_A_COMPILATION", 0)
@@ -147,7 +151,7 @@ def isolation(trained):
 
 def test_isolation_moves_the_free_region_and_the_head_and_nothing_else(isolation):
     snapshot, start, end = isolation
-    layout = channel_layout(Network(snapshot.architecture))
+    layout = variable_declarations(Network(snapshot.architecture))
     after_cut = regions.cut(snapshot.variables, layout, snapshot.regions)
 
     def check(path, declared, saved, before, after):

@@ -14,7 +14,7 @@ from aspil_jax.data.pixels import Reading, decode
 from aspil_jax.inference.onnx.model import onnx_model
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, Network
-from aspil_jax.models.variables import channel_layout
+from aspil_jax.models.variables import variable_declarations
 
 
 def assert_translates(function, side):
@@ -48,7 +48,7 @@ def test_each_family_of_backbones_with_slm_and_gbf(backbone, stem, side, head):
     random = np.random.default_rng(0)
     variables = jax.tree.map(
         lambda one: np.float32(random.normal(one.mean, one.deviation or 0.2, one.shape)),
-        channel_layout(network),
+        variable_declarations(network),
     )
     assert_translates(lambda images: network.apply(variables, images, Mode()).logits, side)
 

@@ -7,7 +7,7 @@ import pytest
 from baselines import config_of, forward, logs, loss_of
 
 import aspil_jax
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.inference.embedder import embedder_of
 from aspil_jax.learners.plan import make_plan
 from aspil_jax.methods import abd, declare_method, dreaming
 from aspil_jax.models.layers import NormStatistics
@@ -61,7 +61,7 @@ def test_the_dreams_cover_the_old_classes_and_no_image_is_kept(ran):
     assert not any(results["memory_counts"])
     old, real = folder.snapshot(2), make_plan(config_of("abd")).curriculum.new_images(3).images
     dreams = dreams_of(folder.snapshot(3), real)
-    labels = Embedder(old.architecture, old.variables)(dreams).logits[:, :5].argmax(1)
+    labels = embedder_of(old.architecture, old.variables)(dreams).logits[:, :5].argmax(1)
     assert set(labels) == set(range(5))
     assert results["final_accuracy"] > ran("lwf")[1]["final_accuracy"]
 

@@ -13,7 +13,7 @@ from baselines import assert_resumes_exactly, config_of, forward, logs, loss_of
 from tiny import losses_at, outcome_of, random_images, state_after, tiny_config
 
 import aspil_jax
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.inference.embedder import embedder_of
 from aspil_jax.learners.plan import make_plan
 from aspil_jax.methods import agem, bic, declare_method, e2e, ewc, lucir, scr, split_and_bridge, wa
 from aspil_jax.models.channels import Declaration
@@ -215,7 +215,7 @@ def test_the_heads_are_the_published_ones(ran):
     assert head("wa")["kernel"].min() == 0
     assert head("scr")["last_kernel"].shape == (64, 128)
     snapshot = ran("lucir")[0].snapshot()
-    embedder = Embedder(snapshot.architecture, snapshot.variables)
+    embedder = embedder_of(snapshot.architecture, snapshot.variables)
     assert embedder(snapshot.memory.images).features.min() < 0
 
 
@@ -261,7 +261,7 @@ def test_bic_folds_its_correction_into_the_head(ran):
     held_out = images.take(~bic.for_training(images.labels, 50))
 
     def logits(variables):
-        return Embedder(snapshot.architecture, variables)(held_out.images).logits[:, :5]
+        return embedder_of(snapshot.architecture, variables)(held_out.images).logits[:, :5]
 
     biased = jax.tree.map(np.array, snapshot.variables)
     biased["params"]["head"]["bias"][2:5] += 3

@@ -8,7 +8,7 @@ from aspil_jax.learners.plan import make_plan
 from aspil_jax.learners.task_start import before_training
 from aspil_jax.methods.der import NewClassOrOld
 from aspil_jax.models.branches import branch
-from aspil_jax.models.network import parameter_layout
+from aspil_jax.models.network import parameter_declarations
 from aspil_jax.storage.workdir import Workdir
 
 
@@ -65,7 +65,7 @@ def test_memo_freezes_the_earlier_last_levels_and_on_request_the_trunk(ran, tmp_
 
 @pytest.mark.parametrize("backbone", ["resnet9", "resnet32", "resnet50", "vgg16"])
 def test_memo_copies_the_last_level_of_each_kind_of_backbone(backbone):
-    layout = parameter_layout(
+    layout = parameter_declarations(
         make_plan(config_of("memo", model__backbone=backbone)).architecture_of(2)
     )
     last = max(name.partition("_")[0] for name in layout["backbone"] if name != "stem")

@@ -8,7 +8,7 @@ from baselines import config_of, forward, logs, loss_of
 from tiny import random_images
 
 import aspil_jax
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.inference.embedder import embedder_of
 from aspil_jax.storage.workdir import Workdir
 
 
@@ -22,7 +22,7 @@ def test_the_loss_weighs_new_labels_stored_logits_and_exemplars_labels():
 
 
 def logits_under(snapshot, images):
-    return Embedder(snapshot.architecture, snapshot.variables)(images).logits
+    return embedder_of(snapshot.architecture, snapshot.variables)(images).logits
 
 
 def test_an_exemplar_keeps_the_logits_of_the_task_that_brought_it(ran):

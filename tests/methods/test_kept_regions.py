@@ -14,7 +14,7 @@ from tiny import output_of, python, random_images
 import aspil_jax
 from aspil_jax.incremental.branch_cache import BranchCache
 from aspil_jax.inference import embedder
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.inference.embedder import embedder_of
 from aspil_jax.learners.plan import make_plan
 from aspil_jax.methods import declare_method
 from aspil_jax.methods.kept_regions import frozen_regions, merged_pair
@@ -145,13 +145,13 @@ def test_the_cache_spares_frozen_regions_and_changes_no_value(full, monkeypatch)
     monkeypatch.setattr(embedder, "_mapped", counting)
     cache, images = BranchCache(), random_images(300)
     second, third = (full[0].snapshot(task) for task in (2, 3))
-    Embedder(second.architecture, second.variables, cache)(images[90:])
+    embedder_of(second.architecture, second.variables, cache)(images[90:])
     cache.start_task()
-    cached = Embedder(third.architecture, third.variables, cache)(images)
+    cached = embedder_of(third.architecture, third.variables, cache)(images)
     assert counted == [210, 210, 90, 90, 300]
-    chex.assert_trees_all_equal(cached, Embedder(third.architecture, third.variables)(images))
+    chex.assert_trees_all_equal(cached, embedder_of(third.architecture, third.variables)(images))
     cache.start_task(), cache.start_task(), counted.clear()
-    Embedder(second.architecture, second.variables, cache)(images)
+    embedder_of(second.architecture, second.variables, cache)(images)
     assert counted == [300, 300]
 
 

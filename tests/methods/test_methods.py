@@ -8,10 +8,10 @@ from tiny import tiny_config
 import aspil_jax
 from aspil_jax.config.fields import needs_encoder
 from aspil_jax.config.values import with_overrides
-from aspil_jax.inference.embedder import Embedder
+from aspil_jax.inference.embedder import embedder_of
 from aspil_jax.learners.plan import make_plan
 from aspil_jax.methods import METHODS, declare_method
-from aspil_jax.models.network import parameter_layout
+from aspil_jax.models.network import parameter_declarations
 from aspil_jax.models.variables import parameters_without_head
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training.stage import Scope
@@ -94,7 +94,9 @@ def test_baselines_that_see_old_images_keep_old_classes(trained, method, floor, 
 def test_icarl_names_the_class_with_the_nearest_mean_of_exemplars(trained):
     workdir, _ = trained("icarl")
     snapshot, model = Workdir(workdir).snapshot(), aspil_jax.load(workdir)
-    features = Embedder(snapshot.architecture, snapshot.variables)(snapshot.memory.images).features
+    features = embedder_of(snapshot.architecture, snapshot.variables)(
+        snapshot.memory.images
+    ).features
     means = np.stack([features[snapshot.memory.labels == label].mean(0) for label in range(7)])
     means /= np.linalg.norm(means, axis=1, keepdims=True)
     images = make_plan(tiny_config()).curriculum.test.images
@@ -135,5 +137,5 @@ def test_the_long_recipes_have_the_papers_tasks_memory_epochs_and_size():
     regions = dataclasses.replace(
         declare_method(best).architecture, branches=best.kept_regions.limit
     )
-    sizes = jax.tree.map(lambda one: np.empty(one.shape, bool), parameter_layout(regions))
+    sizes = jax.tree.map(lambda one: np.empty(one.shape, bool), parameter_declarations(regions))
     assert 10e6 < parameters_without_head(sizes) < 11.2e6

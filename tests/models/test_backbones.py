@@ -15,7 +15,11 @@ from aspil_jax.models.gbf import AuxiliaryLevels
 from aspil_jax.models.kernels.pooling import halved
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, AuxiliaryBranch, Network
-from aspil_jax.models.variables import channel_layout, fresh_variables, parameters_without_head
+from aspil_jax.models.variables import (
+    fresh_variables,
+    parameters_without_head,
+    variable_declarations,
+)
 
 ADDED = ("resnet32", "resnet34", "resnet50", "vgg16")
 RESNET9 = ("resnet9", "plain")
@@ -33,7 +37,9 @@ RESNET9 = ("resnet9", "plain")
     ],
 )
 def test_a_backbone_has_its_published_size(backbone, width, stem, expected):
-    layout = channel_layout(Network(Architecture(backbone, width, stem, "linear", capacity=2)))
+    layout = variable_declarations(
+        Network(Architecture(backbone, width, stem, "linear", capacity=2))
+    )
     shapes = jax.tree.map(lambda declared: np.empty(declared.shape, bool), layout["params"])
     assert parameters_without_head(shapes) == expected
 
@@ -58,7 +64,7 @@ def test_isolation_is_exact_and_compaction_changes_no_logit(backbone, stem):
     overrides = {"model__backbone": backbone, "model__stem": stem}
     plan, random = make_plan(tiny_config(**overrides)), np.random.default_rng(0)
     network = Network(plan.method.architecture)
-    layout, variables = channel_layout(network), fresh_variables(network, jax.random.key(0))
+    layout, variables = variable_declarations(network), fresh_variables(network, jax.random.key(0))
     spaces = regions.all_old(variables["params"], layout["params"])
     masks = {space: random.permutation(old.size) % 4 > 0 for space, old in spaces.items()}
     faded = jax.tree.map(  # with noise, so that nothing is still at its first value of zero

@@ -17,7 +17,7 @@ from aspil_jax.models.encoders.encoder import RESNET18, Encoder, EncoderShape
 from aspil_jax.models.encoders.loading import load_encoder
 from aspil_jax.models.kernels.convolution import stock_kernels
 from aspil_jax.models.network import Network
-from aspil_jax.models.variables import channel_layout
+from aspil_jax.models.variables import variable_declarations
 
 
 def unit(rows):
@@ -75,7 +75,7 @@ def encoder_of(kind, folder):
     if kind == "resnet18":
         variables = jax.tree.map(
             lambda one: np.float32(random.normal(one.mean, one.deviation, one.shape)),
-            channel_layout(Network(RESNET18)),
+            variable_declarations(Network(RESNET18)),
         )
         for kernel in (one for one in jax.tree.leaves(variables) if one.ndim == 4):
             kernel[len(kernel) // 2, len(kernel) // 2] *= 10  # as local as a trained network

@@ -14,15 +14,15 @@ from aspil_jax.models.gbf import (
     GatedFusion,
     pooled_levels,
 )
-from aspil_jax.models.head import HEADS, Head
+from aspil_jax.models.head import HEADS, DenseHead
 from aspil_jax.models.kernels.convolution import convolve, max_pool, stock_convolve
 from aspil_jax.models.layers import BatchNorm, Mode
 from aspil_jax.models.network import Architecture, AuxiliaryBranch, Network
 from aspil_jax.models.slm import SelfLearningMask
 from aspil_jax.models.variables import (
-    channel_layout,
     fresh_variables,
     parameters_without_head,
+    variable_declarations,
 )
 
 SMALL = Architecture("resnet10", 8, "plain", "l2", capacity=4, slm=True, gbf=True)
@@ -77,7 +77,7 @@ def test_pooling_and_its_gradient_match_the_stock_ones():
 
 def test_resnet18_has_its_known_size_and_slm_and_gbf_add_under_15_percent():
     def size(architecture):
-        layout = channel_layout(Network(architecture))["params"]
+        layout = variable_declarations(Network(architecture))["params"]
         return parameters_without_head(jax.tree.map(lambda d: np.empty(d.shape, bool), layout))
 
     plain = Architecture("resnet18", 64, "imagenet", "linear", capacity=1000)
@@ -211,5 +211,5 @@ def test_auxiliary_branch_counts_only_above_a_weight_of_zero_and_takes_no_main_g
 @pytest.mark.parametrize(("kind", "expected"), [("linear", 7), ("l2", 2.2), ("cosine", 6)])
 def test_heads(kind, expected):
     params = {"kernel": np.array([[2.0], [0.0]]), "bias": np.ones(1), "scale": np.array(10.0)}
-    logits = Head(1, HEADS[kind]).apply({"params": params}, np.array([[3.0, 4.0]]), None)
+    logits = DenseHead(1, HEADS[kind]).apply({"params": params}, np.array([[3.0, 4.0]]), None)
     assert logits.item() == pytest.approx(expected)

@@ -19,7 +19,7 @@ from aspil_jax.models.backbones import BACKBONES
 from aspil_jax.models.backbones.pretrained import overlaid
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import Architecture, Network
-from aspil_jax.models.variables import channel_layout, fresh_variables
+from aspil_jax.models.variables import fresh_variables, variable_declarations
 from aspil_jax.storage.workdir import Workdir
 
 SHORT = {"data__task_sizes": (2, 3), "data__augment": "none"}
@@ -65,7 +65,7 @@ def test_a_plain_module_gets_its_own_initial_values_at_the_real_image_size(given
 def test_a_module_that_gives_tokens_is_told_what_to_give():
     extend.add_backbone("tokens", nn.Sequential([lambda x: x[:, 0]]))
     with pytest.raises(aspil_jax.InputError, match=r"gives the shape \(8, 3\)"):
-        channel_layout(Network(Architecture("tokens", 8, "plain", "linear", 2)))
+        variable_declarations(Network(Architecture("tokens", 8, "plain", "linear", 2)))
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,8 @@ def test_a_sweeps_new_seeds_take_the_settings_of_an_older_one_even_once_it_is_pr
         Job("wa", with_overrides(config, {"seed": str(n)}), tmp_path / f"seed-{n}") for n in (0, 1)
     ]
     with pytest.warns(UserWarning, match="wa.later_decay"):
-        assert [job.config.wa.later_decay for job in checked_jobs(jobs)] == [5e-4, 5e-4]
+        begun = checked_jobs(jobs, config, ())
+    assert [job.config.wa.later_decay for job in begun] == [5e-4, 5e-4]
 
 
 def test_a_format_2_export_agrees_with_the_one_that_replaces_it(tmp_path):

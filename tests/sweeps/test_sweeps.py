@@ -175,7 +175,7 @@ def test_a_run_that_diverges_does_not_stop_the_others(sweep, monkeypatch):
         raise TrainingDivergedError("not finite")
 
     began = []
-    monkeypatch.setattr(run, "train", diverge)
+    monkeypatch.setattr(run, "run_experiment", diverge)
     status, table, errors = sweep("figureA1")
     assert (status, began) == (1, ["linear", "sine", "cosine", "quadratic", "none"])
     assert "sine with seed 0" in errors

@@ -17,7 +17,7 @@ from aspil_jax.methods import METHODS
 from aspil_jax.models.backbones import BACKBONES
 from aspil_jax.models.growth import carried_over
 from aspil_jax.models.head import HEADS
-from aspil_jax.models.network import Network, parameter_layout
+from aspil_jax.models.network import Network, parameter_declarations
 from aspil_jax.models.variables import fresh_variables
 from aspil_jax.storage.workdir import Workdir
 
@@ -143,7 +143,9 @@ def test_only_the_arriving_classes_and_the_added_channels_start_afresh():
 
 
 def test_a_plugins_head_shows_which_of_its_arrays_have_a_column_for_each_class():
-    head = parameter_layout(extend.Architecture("two_layers", 8, "plain", "hidden", 7))["head"]
+    head = parameter_declarations(extend.Architecture("two_layers", 8, "plain", "hidden", 7))[
+        "head"
+    ]
     assert jax.tree.map(lambda declared: declared.by_class, head) == {
         "Dense_0": {"kernel": True, "bias": True},
         "Dense_1": {"kernel": False, "bias": False},

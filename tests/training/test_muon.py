@@ -9,7 +9,7 @@ from tiny import EVERY_OPTION, second_task_stage, state_after, tiny_config
 from aspil_jax.incremental import regions
 from aspil_jax.learners.plan import make_plan
 from aspil_jax.models.network import Network
-from aspil_jax.models.variables import channel_layout
+from aspil_jax.models.variables import variable_declarations
 from aspil_jax.training.muon import orthogonalised
 from aspil_jax.training.optimiser import muon, sgd, stage_optimiser
 from aspil_jax.training.state import StageInputs
@@ -50,7 +50,7 @@ def test_only_convolutions_step_otherwise_than_under_sgd():
 def test_aspil_learns_with_it_and_its_free_channels_fade_to_zero(muon_run):
     snapshot = muon_run.snapshot()
     assert min(snapshot.results["accuracy"]) > 80
-    layout = channel_layout(Network(snapshot.architecture))
+    layout = variable_declarations(Network(snapshot.architecture))
     chex.assert_trees_all_equal(regions.live_channels(snapshot.variables, layout), snapshot.regions)
 
 

@@ -16,7 +16,7 @@ from aspil_jax.incremental import regions
 from aspil_jax.learners.plan import make_plan
 from aspil_jax.learners.supervisor import Supervisor
 from aspil_jax.models.network import Network
-from aspil_jax.models.variables import channel_layout, fresh_variables
+from aspil_jax.models.variables import fresh_variables, variable_declarations
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import losses, parallel
 from aspil_jax.training.batches import DeviceImages
@@ -67,7 +67,7 @@ def split_stage(**overrides):
     variables = fresh_variables(network, jax.random.key(0))
     task = Task(1, DeviceImages(plan.curriculum.new_images(1), 230), 0, 2, None)
     run = StageRun(plan.setup, plan.method.first_task[1], task, jax.random.PRNGKey(0))
-    masks = regions.all_old(variables["params"], channel_layout(network)["params"])
+    masks = regions.all_old(variables["params"], variable_declarations(network)["params"])
     return [
         parallel.to_host(done.state)
         for done in run.run(run.first_state(outcome_of(variables), masks))

@@ -24,7 +24,7 @@ from aspil_jax.learners.plan import make_plan
 from aspil_jax.methods.aspil_branch import fused_branch
 from aspil_jax.models.layers import Mode
 from aspil_jax.models.network import AuxiliaryBranch, Network
-from aspil_jax.models.variables import channel_layout, fresh_variables
+from aspil_jax.models.variables import fresh_variables, variable_declarations
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import parallel, schedules
 from aspil_jax.training.batches import DeviceImages
@@ -151,7 +151,7 @@ def test_a_plain_cut_ranks_at_the_last_step_and_fades_nothing():
     plan = make_plan(tiny_config(aspil__fade=False, model__slm=False, model__gbf=False))
     network = Network(plan.method.architecture)
     variables = fresh_variables(network, jax.random.key(0))
-    layout = channel_layout(network)["params"]
+    layout = variable_declarations(network)["params"]
     task = Task(1, DeviceImages(plan.curriculum.new_images(1), 120), 0, 2, None)
     run = StageRun(plan.setup, plan.method.first_task[1], task, jax.random.PRNGKey(0))
     start = run.first_state(outcome_of(variables), regions.all_old(variables["params"], layout))

@@ -17,7 +17,7 @@ PUBLISHED = download.Published(
 
 _READING = Reading((32, 32, 3))
 _FOLDERS = (".", "cifar-100-binary", "cifar-100-python")
-_LAYOUTS = (cifar100_files.BINARY_FILES, cifar100_files.PICKLED_FILES)
+_FILE_SETS = (cifar100_files.BINARY_FILES, cifar100_files.PICKLED_FILES)
 _ARCHIVES = ("cifar-100-*.tar.gz", "cifar-100-*.tgz", "cifar-100-*.tar")
 # A TFDS data set's version folder, its own folder, and the data folder that holds that.
 _RECORDS = tuple(
@@ -29,9 +29,9 @@ def load(location: Path, mirror: str = "") -> Dataset:
     if location.is_file():
         return cifar100_files.read(location)
     present = [
-        (location / name, [(location / name / file).is_file() for file in layout])
+        (location / name, [(location / name / file).is_file() for file in file_set])
         for name in _FOLDERS
-        for layout in _LAYOUTS
+        for file_set in _FILE_SETS
     ]
     for folder, files in present:
         if all(files):

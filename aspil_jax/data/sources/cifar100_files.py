@@ -43,10 +43,10 @@ def read(source: Path) -> Dataset:
     """Reads the data set from an archive, or from the folder that the archive extracts to."""
     try:
         files = _archive_files(source) if source.is_file() else _folder_files(source)
-        layout = max(BINARY_FILES, PICKLED_FILES, key=lambda names: len(files.keys() & names))
-        if missing := [name for name in layout if name not in files]:
+        file_set = max(BINARY_FILES, PICKLED_FILES, key=lambda names: len(files.keys() & names))
+        if missing := [name for name in file_set if name not in files]:
             raise ValueError(f"it lacks {', '.join(missing)}")
-        return _checked(_parse_binary(files) if layout == BINARY_FILES else _parse_pickled(files))
+        return _checked(_parse_binary(files) if file_set == BINARY_FILES else _parse_pickled(files))
     except (
         OSError,
         EOFError,

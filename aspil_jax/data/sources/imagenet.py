@@ -74,9 +74,9 @@ def load_r(location: Path, reading: Reading) -> Dataset:
     return _dataset(splits, train, _IMAGES_OF_R, reading)
 
 
-def _splits(location: Path, own_folder: str, scored: str) -> list[Path]:
+def _splits(location: Path, set_folder: str, scored: str) -> list[Path]:
     """Returns the training and the scored folder, or nothing if either is missing."""
-    pairs = ([root / "train", root / scored] for root in (location / own_folder, location))
+    pairs = ([root / "train", root / scored] for root in (location / set_folder, location))
     return next((pair for pair in pairs if all(map(Path.is_dir, pair))), [])
 
 

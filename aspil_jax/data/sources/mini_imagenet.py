@@ -50,8 +50,8 @@ def load(location: Path, reading: Reading) -> Dataset:
 
 def _innermost(folder: Path) -> Path:
     """Descends into any folders named like miniImageNet, since unpacking often nests two."""
-    own = [path for path in folder.glob("*/") if re.fullmatch("(?i)mini.?imagenet", path.name)]
-    return _innermost(min(own)) if own else folder
+    nested = [path for path in folder.glob("*/") if re.fullmatch("(?i)mini.?imagenet", path.name)]
+    return _innermost(min(nested)) if nested else folder
 
 
 def _named_parts(folder: Path, suffix: str = "") -> dict[str, Path]:

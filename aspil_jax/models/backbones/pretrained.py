@@ -12,7 +12,7 @@ from aspil_jax.models import hub
 from aspil_jax.models.channels import Tree
 from aspil_jax.models.network import Architecture, Network
 from aspil_jax.models.slm import FIRST_MASK
-from aspil_jax.models.variables import channel_layout
+from aspil_jax.models.variables import variable_declarations
 
 Weights = dict[tuple[str, ...], np.ndarray]  # by path in the network's variables
 
@@ -42,17 +42,17 @@ def load(source: str, architecture: Architecture) -> Weights:
 
 def converted(tensors: dict[str, np.ndarray], source: str, architecture: Architecture) -> Weights:
     """Returns timm's `tensors` under our names. `source` names them in an error."""
-    layout = traverse_util.flatten_dict(channel_layout(Network(architecture)))
+    declarations = traverse_util.flatten_dict(variable_declarations(Network(architecture)))
     weights = {}
     for name, path in _names():
-        if path not in layout:  # a block without a shortcut
+        if path not in declarations:  # a block without a shortcut
             continue
         value = tensors.pop(name, np.zeros(0)).astype(np.float32)
         value = value.transpose(2, 3, 1, 0).copy() if value.ndim == 4 else value
-        if value.shape != layout[path].shape:
+        if value.shape != declarations[path].shape:
             raise _another_network(source, name)
         # SLM's mask starts below 1, so the layer that it multiplies is scaled up to match.
-        if path[3:5] == ("second", "norm") and (*path[:3], "slm", "threshold") in layout:
+        if path[3:5] == ("second", "norm") and (*path[:3], "slm", "threshold") in declarations:
             value = value / np.float32(FIRST_MASK)
         weights[path] = value
     for name in tensors:  # a ResNet-34 holds every tensor of a ResNet-18, and more

@@ -27,7 +27,7 @@ from aspil_jax.models.encoders import (
 )
 from aspil_jax.models.encoders.encoder import RESNET18, Encoder, EncoderShape
 from aspil_jax.models.network import Network
-from aspil_jax.models.variables import channel_layout
+from aspil_jax.models.variables import variable_declarations
 
 _CONFIG, _PREPROCESSING = "config.json", "preprocessor_config.json"
 _FAMILIES = "a DINOv2 of transformers, or a ViT, ResNet-18 or MobileNetV4-Conv-Small of timm"
@@ -121,8 +121,8 @@ def _converter(config: Json, preprocessing: Callable[[], Json]) -> Converter:
 
 
 def _resnet18(pixels: Json, tensors: vit_weights.Tensors, side: int) -> Encoder:
-    layout = channel_layout(Network(RESNET18))
-    zeros = jax.tree.map(lambda declared: np.zeros(declared.shape, np.float32), layout)
+    declarations = variable_declarations(Network(RESNET18))
+    zeros = jax.tree.map(lambda declared: np.zeros(declared.shape, np.float32), declarations)
     variables = pretrained.overlaid(zeros, pretrained.converted(tensors, "The encoder", RESNET18))
     width = len(zeros["params"]["head"]["kernel"])
     return Encoder(EncoderShape(side or pixels["input_size"][-1], width), variables)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from aspil_jax.models.channels import Tree
-from aspil_jax.models.kernels.convolution import convolve, has_own_kernels
+from aspil_jax.models.kernels.convolution import convolve, has_cpu_kernels
 
 _EPSILON = 1e-5
 _FIRST_LAYERS = {"0_0": 2, "0_1": 1, "1_0": 2, "1_1": 1}  # with their strides
@@ -65,7 +65,7 @@ def _layer(layer: Tree, x: jax.Array, stride: int) -> jax.Array:
 def _depthwise(layer: Tree, x: jax.Array, stride: int) -> jax.Array:
     kernel, (_, height, width, channels) = layer["weights"], x.shape
     margins = [(len(kernel) // 2,) * 2] * 2
-    if not has_own_kernels():
+    if not has_cpu_kernels():
         numbers = ("NHWC", "HWIO", "NHWC")
         return layer["bias"] + jax.lax.conv_general_dilated(
             x, kernel, (stride, stride), margins, None, None, numbers, channels

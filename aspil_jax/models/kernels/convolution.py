@@ -32,7 +32,7 @@ def stock_kernels() -> Iterator[None]:
         _wants_stock.reset(token)
 
 
-def has_own_kernels() -> bool:
+def has_cpu_kernels() -> bool:
     """Returns whether the program being traced takes the forms that suit a CPU."""
     return jax.default_backend() == "cpu" and not _wants_stock.get()
 

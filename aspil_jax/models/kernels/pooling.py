@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from aspil_jax.models.kernels.convolution import has_own_kernels
+from aspil_jax.models.kernels.convolution import has_cpu_kernels
 
 _CORNERS = np.arange(4, dtype=np.int8).reshape(2, 1, 2, 1)
 
@@ -17,7 +17,7 @@ def halved(x: jax.Array) -> jax.Array:
             x = jnp.concatenate([x, lax.slice_in_dim(x, side - 1, side, axis=axis)], axis)
     batch, height, width, channels = x.shape
     windows = x.reshape(batch, height // 2, 2, width // 2, 2, channels)
-    return _largest(windows) if has_own_kernels() else windows.max((2, 4))
+    return _largest(windows) if has_cpu_kernels() else windows.max((2, 4))
 
 
 @jax.custom_vjp
