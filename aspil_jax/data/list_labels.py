@@ -21,6 +21,7 @@ _DASH = re.compile(r"[-\u2013\u2014?.]+")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][+-][0-9]{1,2})?")
 _COLLECTION = re.compile(r"""\[.*\]|\{.*\}|\((['"].*|[\d, ]*,[\d, ]*)?\)""")
 _MOST_SHOWN = 10
+_FEWEST_MEASUREMENTS = 10
 
 
 def label_names(
@@ -33,12 +34,15 @@ def label_names(
     )
     numbers = {cell: Decimal(name) for cell, name in new.items() if _NUMBER.fullmatch(name)}
     has_decimals = any("." in name for name in filter(_NUMBER.fullmatch, known))
-    if not has_decimals and all(number == int(number) for number in numbers.values()):
+    are_whole = all(number == int(number) for number in numbers.values())
+    if are_whole and not has_decimals:
         # pandas writes 3 as 3.0 once its column has had a gap.
         rewritten = (c for c in numbers if re.search(r"\.(?!000$)", new[c]))  # 1.000 may be 1000
         new |= {c: str(int(numbers[c])) for c in rewritten if not _is_rounded(new[c])}
     names = cells | new
     doubts = _doubts(set(new.values()).difference(known), {*names.values(), *known})
+    if not are_whole and len(numbers) > max(_FEWEST_MEASUREMENTS, len(rows) / 2):
+        doubts |= {names[cell]: "is a measurement, since few lines share one" for cell in numbers}
     faults = []
     for line, _, labels, *_ in rows:
         if len(labels) != 1:

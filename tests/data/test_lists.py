@@ -268,6 +268,13 @@ def test_names_that_only_look_odd_stand(tmp_path, names):
     assert classes(with_labels(tmp_path, names)) == sorted(names)
 
 
+def test_a_column_of_measurements_is_refused_and_one_of_sizes_is_not(tmp_path):
+    sizes = [f"{size / 2}" for size in range(10, 30)]
+    with pytest.raises(InputError, match=r"line 3: '5\.5' is a measurement"):
+        read(with_labels(tmp_path, sizes))
+    assert classes(with_labels(tmp_path, sizes * 2)) == sorted(sizes)
+
+
 def test_whole_numbers_are_read_as_they_were_before_pandas_rewrote_them(tmp_path):
     table = with_labels(tmp_path, ["0.0", "1", "1.0", "2.000000000000000000e+00", "[3]", '="04"'])
     assert classes(table) == ["0", "04", "1", "2", "3"]
