@@ -9,7 +9,9 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from aspil_jax.data.decoding import Decoder
+from aspil_jax.data.images import unit_rows
 from aspil_jax.data.labelled import labelled
+from aspil_jax.heads.class_means import summed
 from aspil_jax.inference import DEFAULT_REJECTED_SHARE
 from aspil_jax.inference.predictor import Predictor
 from aspil_jax.storage.workdir import Workdir
@@ -33,10 +35,18 @@ def main() -> None:
         predictor.familiarity(features, logits),
         np.isin(names, model.class_names),
     )
+    kept = predictor.of_kept(model.memory.images).features
+    means = unit_rows(summed(kept, model.memory.labels, len(model.class_names)))
+    scores = {
+        "familiarity": familiarity,
+        "cosine": (features @ means.T).max(1),
+        "top logit": logits.max(1),
+    }
+    for name, score in scores.items():
+        print(f"AUROC of the {name}: {100 * roc_auc_score(is_taught, score):.1f}")
     is_rejected = familiarity < predictor.threshold(DEFAULT_REJECTED_SHARE)
     print(
-        f"AUROC {100 * roc_auc_score(is_taught, familiarity):.1f}, and the top logit's "
-        f"{100 * roc_auc_score(is_taught, logits.max(1)):.1f}. The default rejects "
+        "The default rejects "
         f"{is_rejected[is_taught].mean():.1%} of {is_taught.sum():,} taught images, and "
         f"{is_rejected[~is_taught].mean():.1%} of {(~is_taught).sum():,} others."
     )

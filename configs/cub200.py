@@ -2,7 +2,7 @@
 
     python -m aspil_jax.main --config=configs/cub200.py
 
-It needs a GPU. Its reader is tested on a small tree; it has not run on the real images.
+It needs a GPU, and has not been run.
 """
 
 from ml_collections import ConfigDict
