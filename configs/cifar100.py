@@ -3,7 +3,7 @@
     python -m aspil_jax.main --config=configs/cifar100.py
 
 It takes 156,500 steps, so it needs a GPU. The paper reports 74.18 average and 60.25 last;
-docs/results.md says what has been measured with this code.
+docs/reproduction.md says what has been measured with this code.
 """
 
 from ml_collections import ConfigDict

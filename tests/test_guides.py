@@ -16,6 +16,7 @@ from tiny_mobilenet import write_default_encoder
 
 import aspil_jax
 from aspil_jax.config.fields import FIELDS
+from aspil_jax.config.values import resolve
 from aspil_jax.methods import METHODS
 from aspil_jax.models.encoders import DEFAULT_ENCODER
 
@@ -126,6 +127,7 @@ def test_every_linked_figure_is_that_of_its_result_file():
     assert {name for _, name in linked} == files != set()
     for figure, name in linked:
         results = json.loads((ROOT / "results" / name).read_bytes())
+        resolve(json.loads((ROOT / "results" / name).with_suffix(".config.json").read_bytes()))
         assert figure == f"{results['average_accuracy']:.2f} / {results['final_accuracy']:.2f}"
 
 

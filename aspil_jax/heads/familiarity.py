@@ -20,6 +20,7 @@ from aspil_jax.heads.usual_cosines import Photos, Probes, UsualCosines
 
 # A larger weight or a smaller penalty rejects more taught images once the scene changes.
 _RIDGE_WEIGHT, _PENALTY = 0.25, 0.5
+_LOG_SIZE_REACH, _PHOTOS_FOR_HALF_WEIGHT = 0.6, 5
 _LEAST_DEVIATION = 1e-5
 
 
@@ -79,20 +80,36 @@ def familiarity_of(
     probes = Probes(rows, labels, balanced(labels, shares), starts, others)
     cosines, of_label = rows @ means, (np.arange(len(labels)), labels)
     cosines[of_label] = (rows * unit_rows(rest)).sum(1)
-    # A class's size moves the score much as it moves the cosine, so a line gives the usual score.
-    slope, offset, spread = _line(cosines[of_label], scores[of_label], probes.weights)
     usual_cosines = UsualCosines.of(photos, probes)
-
-    def usual_at(sizes: np.ndarray) -> np.ndarray:
-        mean, deviation = (1 + _RIDGE_WEIGHT * slope) * np.array(usual_cosines.at(sizes))
-        deviation = np.hypot(deviation, _RIDGE_WEIGHT * spread) + _LEAST_DEVIATION
-        return np.array([mean + _RIDGE_WEIGHT * offset, deviation], np.float32)
-
-    familiarity = Familiarity(means + _RIDGE_WEIGHT * fit.kernel, *usual_at(sizes))
-    closeness, (usual, deviations) = cosines + _RIDGE_WEIGHT * scores, usual_at(others)
-    values = (closeness - familiarity.usual) / familiarity.deviations
-    values[of_label] = (closeness[of_label] - usual) / deviations
+    by_size = {
+        size: _usual(size, usual_cosines, probes, shares, cosines[of_label], scores[of_label])
+        for size in {*sizes, *others}
+    }
+    weights, *by_class = np.array([by_size[size] for size in sizes], np.float32).T
+    familiarity = Familiarity(means + weights * fit.kernel, *by_class)
+    values = (cosines + weights * scores - familiarity.usual) / familiarity.deviations
+    weights, usual, deviations = np.array([by_size[size] for size in others]).T
+    values[of_label] = (cosines[of_label] + weights * scores[of_label] - usual) / deviations
     return familiarity, Sample(values.max(1), shares)
+
+
+def _usual(
+    size: int,
+    usual_cosines: UsualCosines,
+    probes: Probes,
+    shares: np.ndarray,
+    cosines: np.ndarray,
+    scores: np.ndarray,
+) -> tuple[float, float, float]:
+    """Returns the ridge's weight in a class of `size`, and the closeness's mean and deviation.
+
+    The usual score is known only near the sizes that were probed, so elsewhere its weight fades.
+    """
+    nearness = np.exp(-np.square(np.log(probes.others / size) / _LOG_SIZE_REACH)) + 1e-30
+    weight = _RIDGE_WEIGHT * (near := nearness @ shares) / (near + _PHOTOS_FOR_HALF_WEIGHT)
+    slope, offset, spread = _line(cosines, scores, nearness * probes.weights)
+    mean, deviation = (1 + weight * slope) * usual_cosines.at(size)
+    return weight, mean + weight * offset, np.hypot(deviation, weight * spread) + _LEAST_DEVIATION
 
 
 def _line(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, float, float]:

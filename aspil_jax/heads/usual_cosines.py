@@ -63,6 +63,6 @@ class UsualCosines(NamedTuple):
 
         return cls(np.transpose([moments(size) for size in _SIZES]))
 
-    def at(self, sizes: np.ndarray) -> list[np.ndarray]:
-        """Returns the cosine's mean and its deviation for classes of `sizes` photos."""
-        return [np.interp(np.log(sizes), np.log(_SIZES), row) for row in self.table]
+    def at(self, size: int) -> np.ndarray:
+        """Returns the cosine's mean and its deviation for a class of `size` photos."""
+        return np.array([np.interp(np.log(size), np.log(_SIZES), row) for row in self.table])

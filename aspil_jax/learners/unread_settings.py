@@ -81,7 +81,7 @@ def _why_ignored(name: str, config: ConfigDict) -> str | None:
     data, model = config.data, config.model
     if name == "memory.size" and config.memory.per_class:
         return f"memory.per_class is {config.memory.per_class}, and takes its place unless it is 0"
-    is_enlarged = model.encoder and data.image_size >= USUAL_SIDE
+    is_enlarged = (model.encoder or model.pretrained) and data.image_size >= USUAL_SIDE
     if name == "data.image_size" and data.name in _OF_ONE_SIZE and not is_enlarged:
         return f"the images of {data.name} have their own size"
     if not model.encoder or (name, data.augment) == ("data.augment", "none"):

@@ -102,10 +102,10 @@ class _PatientReader(ocp.type_handlers.NumpyHandler):
         read = super().deserialize
         reads = (read([info], args and [args[place]]) for place, info in enumerate(infos))
         arrays: list[np.ndarray] = []
-        for read in await asyncio.gather(*reads, return_exceptions=True):
-            if isinstance(read, BaseException):
-                raise read
-            arrays += read
+        for result in await asyncio.gather(*reads, return_exceptions=True):
+            if isinstance(result, BaseException):
+                raise result
+            arrays += result
         return arrays
 
 

@@ -133,6 +133,21 @@ def test_small_and_large_classes_are_rejected_alike(small, validated):
     assert np.mean(shares, 0) == pytest.approx([0.05, 0.05], abs=0.035)
 
 
+def test_a_small_look_alike_class_without_validation_images_is_not_rejected():
+    random = np.random.default_rng(0)
+    centres = random.normal(size=(4, 256)) + 4 * random.normal(size=256)
+
+    def photos(counts):
+        labels = np.arange(4).repeat(counts)
+        rows = random.normal(centres[labels], 1.5)
+        return LabelledImages(np.float16(rows)[:, None, None], labels)
+
+    kept, validation = Distinct.of(photos([200, 200, 3, 3])), photos([80, 80, 0, 0])
+    familiarity, sample = familiarity_of(kept, validation, np.ones(160))
+    of_small = familiarity.of(unit_rows(photos([0, 0, 200, 200]).images))
+    assert np.mean(of_small < sample.quantile(0.05)) < 0.15
+
+
 def test_look_alikes_are_told_from_taught_classes_better_than_by_the_cosine():
     def photos(seed):
         """Classes differ in a few features, and the scene moves the others further."""
