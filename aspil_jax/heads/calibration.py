@@ -4,7 +4,7 @@ import numpy as np
 import scipy  # its submodules are slow to import, and load on first use
 
 _LOG_SCALE_BOUNDS = (-3.0, 7.0)
-_LEAST_LOGIT = -40.0  # lower ones give subnormal numbers, which are slow and add nothing
+LEAST_LOGIT = -40.0  # lower ones give subnormal numbers, which are slow and add nothing
 
 
 def balanced(labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -24,7 +24,7 @@ def best_scale(scores: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> fl
 
     def loss(log_scale: float) -> float:
         scale = float(np.exp(log_scale))
-        odds = np.exp(np.maximum(scale * behind, _LEAST_LOGIT))
+        odds = np.exp(np.maximum(scale * behind, LEAST_LOGIT))
         return weights @ (np.log(odds.sum(1, float)) - scale * wanted)
 
     return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=_LOG_SCALE_BOUNDS).x))

@@ -16,7 +16,7 @@ from aspil_jax.heads.class_means import summed
 from aspil_jax.heads.distinct import Distinct
 from aspil_jax.heads.head import Rows
 from aspil_jax.heads.leave_out import MOST_LEFT_OUT, groups_to_leave_out, joined
-from aspil_jax.heads.usual_cosines import Photos, Probes, UsualCosines
+from aspil_jax.heads.usual_cosines import Photos, Queries, UsualCosines
 
 # A larger weight or a smaller penalty rejects more taught images once the scene changes.
 _RIDGE_WEIGHT, _PENALTY = 0.25, 0.5
@@ -77,12 +77,12 @@ def familiarity_of(
     if not len(labels):
         return Familiarity(means, 0 * ones, ones), Sample(shares, shares)
 
-    probes = Probes(rows, labels, balanced(labels, shares), starts, others)
+    queries = Queries(rows, labels, balanced(labels, shares), starts, others)
     cosines, of_label = rows @ means, (np.arange(len(labels)), labels)
     cosines[of_label] = (rows * unit_rows(rest)).sum(1)
-    usual_cosines = UsualCosines.of(photos, probes)
+    usual_cosines = UsualCosines.of(photos, queries)
     by_size = {
-        size: _usual(size, usual_cosines, probes, shares, cosines[of_label], scores[of_label])
+        size: _usual(size, usual_cosines, queries, shares, cosines[of_label], scores[of_label])
         for size in {*sizes, *others}
     }
     weights, *by_class = np.array([by_size[size] for size in sizes], np.float32).T
@@ -96,18 +96,18 @@ def familiarity_of(
 def _usual(
     size: int,
     usual_cosines: UsualCosines,
-    probes: Probes,
+    queries: Queries,
     shares: np.ndarray,
     cosines: np.ndarray,
     scores: np.ndarray,
 ) -> tuple[float, float, float]:
     """Returns the ridge's weight in a class of `size`, and the closeness's mean and deviation.
 
-    The usual score is known only near the sizes that were probed, so elsewhere its weight fades.
+    The usual score is known only near the sizes that have queries, so elsewhere its weight fades.
     """
-    nearness = np.exp(-np.square(np.log(probes.others / size) / _LOG_SIZE_REACH)) + 1e-30
+    nearness = np.exp(-np.square(np.log(queries.others / size) / _LOG_SIZE_REACH)) + 1e-30
     weight = _RIDGE_WEIGHT * (near := nearness @ shares) / (near + _PHOTOS_FOR_HALF_WEIGHT)
-    slope, offset, spread = _line(cosines, scores, nearness * probes.weights)
+    slope, offset, spread = _line(cosines, scores, nearness * queries.weights)
     mean, deviation = (1 + weight * slope) * usual_cosines.at(size)
     return weight, mean + weight * offset, np.hypot(deviation, weight * spread) + _LEAST_DEVIATION
 

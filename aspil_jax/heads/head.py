@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from aspil_jax.data.images import unit_rows
-from aspil_jax.heads import class_means, ridge
+from aspil_jax.heads import class_means, logistic, ridge
 from aspil_jax.heads.distinct import Distinct
 from aspil_jax.heads.leave_out import LeftOut, can_be_left_out, groups_to_leave_out, joined
 
@@ -24,18 +24,22 @@ class HeadSettings(NamedTuple):
     penalty: float = 0.0  # 0 until it has been chosen
     is_balanced: bool = False
     seed: int = 0
+    logistic_weight: float = 0.0  # of a logistic regression's logits, added to the ridge's scores
 
 
 class Head(NamedTuple):
     kernel: np.ndarray  # [features or projected features, classes]
     projection: np.ndarray | None = None
+    direct_kernel: np.ndarray | None = None  # [features, classes], beside the projection
 
     def scores(self, unit_features: Rows) -> Rows:
         """Returns [images, classes] scores of about 0 to 1."""
         rows: Any = unit_features
         if self.projection is not None:
             rows = rows.__array_namespace__().maximum(rows @ self.projection, 0)
-        return rows @ self.kernel
+        if self.direct_kernel is None:
+            return rows @ self.kernel
+        return rows @ self.kernel + unit_features @ self.direct_kernel
 
 
 class Basis(NamedTuple):
@@ -94,7 +98,12 @@ def _ridge(
         for members in chosen:
             others = counts - np.bincount(images.labels[members], minlength=len(counts))
             scores[start : (start := start + len(members))] *= _boost(others)
-    return Head(kernel, found.fit.projection), Basis(settings, found.fit), scores
+    direct_kernel = None
+    if settings.logistic_weight:
+        problem = images, weights[images.labels], len(counts)
+        direct_kernel = settings.logistic_weight * logistic.fitted(*problem)
+        scores += settings.logistic_weight * logistic.left_out_logits(*problem, chosen)
+    return Head(kernel, found.fit.projection, direct_kernel), Basis(settings, found.fit), scores
 
 
 def _class_weights(settings: HeadSettings, counts: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ class Photos(NamedTuple):
         return cls(cells, summed(images.features, cells, len(labels)) / counts[:, None], labels)
 
 
-class Probes(NamedTuple):
+class Queries(NamedTuple):
     """Images of taught classes, each to be compared with other photos of its class."""
 
     features: np.ndarray  # of unit length
@@ -45,16 +45,16 @@ class UsualCosines(NamedTuple):
     table: np.ndarray  # [mean and deviation, sizes]
 
     @classmethod
-    def of(cls, photos: Photos, probes: Probes) -> "UsualCosines":
-        features, labels, weights, starts, others = probes
+    def of(cls, photos: Photos, queries: Queries) -> "UsualCosines":
+        features, labels, weights, starts, others = queries
         sizes, by_class = np.bincount(photos.labels), np.argsort(photos.labels, stable=True)
         firsts = np.r_[0, sizes.cumsum()][labels]
 
         def moments(size: int) -> tuple[float, float]:
-            probe, step = np.nonzero(np.arange(size) < others[:, None])
-            picked = by_class[firsts[probe] + (starts[probe] + step) % sizes[labels[probe]]]
+            query, step = np.nonzero(np.arange(size) < others[:, None])
+            picked = by_class[firsts[query] + (starts[query] + step) % sizes[labels[query]]]
             members = scipy.sparse.csr_array(
-                (np.ones(len(probe), "f"), (probe, picked)), (len(labels), len(photos.labels))
+                (np.ones(len(query), "f"), (query, picked)), (len(labels), len(photos.labels))
             )
             cosines = (features * unit_rows(members @ photos.features)).sum(1)
             counted = weights * (others >= min(size / 2, np.sort(others)[-_FEWEST_IMAGES:][0]))

@@ -92,7 +92,8 @@ def learn_task(
         memory.labels,
         "float32",
         head_accuracy=answered.scores(curriculum.task_sizes[:task]).accuracy,
-        inference_flops=cost.encoder_flops(encoder) + 2 * (projected + head.kernel.size),
+        inference_flops=cost.encoder_flops(encoder)
+        + 2 * sum(m.size for m in head if m is not None),
         memory_bytes=cost.bytes_of((head, memory.images, encoder.variables)),
         parameters=encoder.parameters + projected,
         steps=adapted.steps_done if adapted else 0,

@@ -16,6 +16,7 @@ _RANPAC_FIELDS = {
     "width": whole(10_000, 1, 50_000),
     "penalty": not_negative(0.0),
     "balanced": switch(False),
+    "logistic_weight": not_negative(0.0),
     "adapter": switch(False),
     "adapter_epochs": whole(20, 1, MOST_EPOCHS),
     "adapter_rate": positive(1e-3),
@@ -34,7 +35,9 @@ def ranpac(config: ConfigDict) -> SolvedMethod:
     """Declares RanPAC (McDonnell et al., 2023): ridge regression on a random projection."""
     _require_encoder(config)
     section = config.ranpac
-    head = HeadSettings(section.width, section.penalty, section.balanced, config.seed)
+    head = HeadSettings(
+        section.width, section.penalty, section.balanced, config.seed, section.logistic_weight
+    )
     epochs, rate = scaled_epochs(config, section.adapter_epochs), section.adapter_rate
     stage = Stage("adapt", epochs, rate, (CrossEntropy(),), trains=_is_adapted, optimiser="adamw")
     return SolvedMethod(head, stage if section.adapter else None)

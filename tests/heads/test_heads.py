@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 from tiny import output_of, python, tiny_config
 
@@ -131,6 +131,30 @@ def test_small_and_large_classes_are_rejected_alike(small, validated):
         is_rejected = familiarity.of(unit_rows(test.images)) < sample.quantile(0.05)
         shares.append([is_rejected[:3200].mean(), is_rejected[3200:].mean()])
     assert np.mean(shares, 0) == pytest.approx([0.05, 0.05], abs=0.035)
+
+
+@pytest.mark.parametrize("is_balanced", [False, True])
+def test_the_logistic_weight_adds_that_share_of_a_logistic_regression(is_balanced):
+    kept, test = drawn([10, 20, 60]), drawn([5] * 3, seed=1)
+    plain = BALANCED._replace(is_balanced=is_balanced)
+    without, with_it = (
+        solved(plain._replace(logistic_weight=weight), Distinct.of(kept)).head.scores(
+            unit_rows(test.images)
+        )
+        for weight in (0.0, 0.5)
+    )
+    weights = "balanced" if is_balanced else None
+    peer = LogisticRegression(C=10, fit_intercept=False, class_weight=weights, tol=1e-8)
+    peer.fit(unit_rows(kept.images), kept.labels)
+    expected = peer.decision_function(unit_rows(test.images))
+    np.testing.assert_allclose(with_it - without, 0.5 * expected, atol=0.01)
+
+
+def test_the_logistic_regression_is_not_tested_on_images_that_it_has_seen():
+    noise = Distinct.of(drawn([12] * 2, noise=1000))
+    head, _, (places, scores) = solved(BALANCED._replace(logistic_weight=9.0), noise, None, 24)
+    assert np.mean(head.scores(unit_rows(noise.features)).argmax(1) == noise.labels) > 0.95
+    assert np.mean(scores.argmax(1) == noise.labels[places]) < 0.7
 
 
 def test_a_small_look_alike_class_without_validation_images_is_not_rejected():

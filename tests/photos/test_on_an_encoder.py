@@ -199,3 +199,20 @@ def test_a_run_resumes_inside_the_adapters_stage_and_after_it(tmp_path):
     for name in ("stopped", "whole"):
         aspil_jax.train(config, tmp_path / name)
     assert_same_model(tmp_path / "stopped", tmp_path / "whole")
+
+
+def test_a_logistic_term_is_saved_edited_and_exported(two_calls, tmp_path):
+    changes, images = ON_FEATURES | {"ranpac.logistic_weight": 0.5}, as_arrays(NEW)[0]
+    encoder, data = write_encoder(tmp_path / "vit"), write_folder(tmp_path / "a", MONDAY | TUESDAY)
+    model = aspil_jax.learn(tmp_path / "model", data, encoder=encoder, overrides=changes)
+    answers = aspil_jax.load(tmp_path / "model").predict_proba(images)
+    np.testing.assert_allclose(answers, model.predict_proba(images), atol=1e-4)
+    plain = aspil_jax.load(two_calls).predict_proba(images)
+    assert np.abs(answers.max(1) - plain.max(1)).max() > 0.05
+    assert_onnx_agrees(aspil_jax.forget(tmp_path / "model", model.class_names[0]), images, tmp_path)
+
+    fields = {name.replace(".", "__"): value for name, value in changes.items()}
+    aspil_jax.train(
+        tiny_config(method="ranpac", model__encoder=encoder, **fields), tmp_path / "run"
+    )
+    assert Workdir(tmp_path / "run").snapshot().head.direct_kernel.shape == (48, 7)
