@@ -69,6 +69,12 @@ def tiny_config(file=QUICKSTART, /, **overrides):
     return resolve(with_overrides(aspil_jax.load_config(file), OVERRIDES | named))
 
 
+def solved_config(method, encoder, **overrides):
+    """The tiny run on an encoder, without the settings that only a network reads."""
+    untouched = {"data__augment": "none", "memory__size": 100, "model__width": 16}
+    return tiny_config(method=method, model__encoder=encoder, **untouched | overrides)
+
+
 def second_task_stage(snapshot, name, **overrides):
     """A stage of ASPIL's second task, and its first state if it began from `snapshot`."""
     plan = make_plan(tiny_config(**{"aspil__head_epochs": 2} | overrides))

@@ -89,10 +89,10 @@ def test_a_broken_config_file_is_bad_input(cli, tmp_path, source, message):
 
 
 def test_a_value_may_follow_its_flag_after_a_space(cli, monkeypatch):
-    def stop(config, workdir, time_limit):
-        raise aspil_jax.InputError(f"{config.model.slm} {workdir}")
+    def stop(config, folder, time_limit):
+        raise aspil_jax.InputError(f"{config.model.slm} {folder.path}")
 
-    monkeypatch.setattr("aspil_jax.cli.train.train", stop)
+    monkeypatch.setattr("aspil_jax.cli.train.run_experiment", stop)
     assert cli(QUICK, "--config.model.slm", "false")[2] == "error: False runs/quickstart\n"
 
 

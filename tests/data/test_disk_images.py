@@ -11,11 +11,10 @@ import pytest
 from baselines import config_of
 from lessons import ON_FEATURES, assert_same_model, write_folder
 from PIL import Image
-from tiny import random_images
+from tiny import random_images, solved_config
 from tiny_vit import write_encoder
 
 import aspil_jax
-from aspil_jax.config.values import with_overrides
 from aspil_jax.data import decoded_cache, decoding, disk_images
 from aspil_jax.data.disk_images import DiskImages
 from aspil_jax.data.images import LabelledImages, keys_of
@@ -150,8 +149,10 @@ def test_a_run_from_disk_reads_a_batch_at_a_time_and_gives_the_same_model(
 ):
     config = on_folders(tmp_path, method)
     if method == "ranpac":
-        encoder = ON_FEATURES | {"model.encoder": write_encoder(tmp_path / "vit")}
-        config = with_overrides(config, {name: str(value) for name, value in encoder.items()})
+        data = {
+            f"data.{n}": config.data[n] for n in ("name", "dir", "task_sizes", "train_per_class")
+        }
+        config = solved_config(method, write_encoder(tmp_path / "vit"), **ON_FEATURES | data)
     aspil_jax.train(config, tmp_path / "in memory")
 
     def counted(images, index):

@@ -16,7 +16,7 @@ from benchmarks.dreams import dreams_of
 
 def test_the_inversion_losses():
     given = forward(1000 * logs([3, 1, 9], [1, 1, 9]), old=2)
-    assert dreaming.Content()(given) == pytest.approx((log(4 / 3) + log(2)) / 2, rel=1e-5)
+    assert dreaming.DreamContent()(given) == pytest.approx((log(4 / 3) + log(2)) / 2, rel=1e-5)
     entropy = (log(4) / 4 + 3 * log(4 / 3) / 4) / log(2)
     assert dreaming.Diversity()(given) == pytest.approx(1 - entropy, rel=1e-5)
 

@@ -21,7 +21,7 @@ from lessons import (
     unseen,
     write_folder,
 )
-from tiny import tiny_config
+from tiny import solved_config, tiny_config
 from tiny_vit import timm_tensors, write_encoder
 
 import aspil_jax
@@ -77,13 +77,9 @@ def test_a_run_on_class_folders_reads_them_at_the_encoders_size(tmp_path):
     changes = {
         "data__name": "folders",
         "data__dir": data,
-        "data__image_size": 11,
         "data__task_sizes": (4,),
-        "data__augment": "none",
     }
-    config = tiny_config(
-        method="simplecil", model__encoder=write_encoder(tmp_path / "vit"), **changes
-    )
+    config = solved_config("simplecil", write_encoder(tmp_path / "vit"), **changes)
     assert aspil_jax.train(config, tmp_path / "run")["scored_on"] == "validation"
     assert aspil_jax.learn(tmp_path / "run", data).task == 1  # it knows every image
 
@@ -124,9 +120,7 @@ def test_a_damaged_encoder_is_named(workdir, cli):
 
 def test_a_run_stops_at_its_time_limit_and_resumes_from_its_own_encoder(tmp_path, cli):
     encoder, workdir = write_encoder(tmp_path / "vit"), tmp_path / "run"
-    config = tiny_config(
-        method="simplecil", model__encoder=encoder, data__augment="none", **ON_FEATURES
-    )
+    config = solved_config("simplecil", encoder, **ON_FEATURES)
     while not Workdir(workdir).checkpoints.revisions():
         with pytest.raises(aspil_jax.TimeLimitError):
             aspil_jax.train(config, workdir, time_limit=0)
@@ -157,6 +151,7 @@ def test_aspil_isolates_channels_of_a_small_network_over_the_features(tmp_path):
 @pytest.mark.parametrize("method", ["abd", "foster", "derpp"])
 def test_a_method_with_a_companion_or_stored_values_learns_from_features(tmp_path, method):
     small = {"data__task_sizes": (2, 3), "model__width": 64, "data__augment": "none", **ON_FEATURES}
+    small |= {"model__backbone": "resnet10"}  # the quickstart's, which an encoder replaces
     config = config_of(method, model__encoder=write_encoder(tmp_path / "vit"), **small)
     assert min(aspil_jax.train(config, tmp_path / "run")["accuracy_matrix"][-1]) > 50
 
@@ -211,8 +206,5 @@ def test_a_logistic_term_is_saved_edited_and_exported(two_calls, tmp_path):
     assert np.abs(answers.max(1) - plain.max(1)).max() > 0.05
     assert_onnx_agrees(aspil_jax.forget(tmp_path / "model", model.class_names[0]), images, tmp_path)
 
-    fields = {name.replace(".", "__"): value for name, value in changes.items()}
-    aspil_jax.train(
-        tiny_config(method="ranpac", model__encoder=encoder, **fields), tmp_path / "run"
-    )
+    aspil_jax.train(solved_config("ranpac", encoder, **changes), tmp_path / "run")
     assert Workdir(tmp_path / "run").snapshot().head.direct_kernel.shape == (48, 7)

@@ -75,7 +75,7 @@ def test_a_config_that_differs_in_one_process_stops_both(tmp_path, field, messag
 def test_sigterm_ends_a_process_that_has_joined():
     program = (
         "import signal, sys, aspil_jax.cli.train as command, aspil_jax.main;"
-        "command.train = lambda *_, **__: signal.raise_signal(signal.SIGTERM);"
+        "command.run_experiment = lambda *_, **__: signal.raise_signal(signal.SIGTERM);"
         "aspil_jax.main.main(sys.argv[1:])"
     )
     address = free_address()
