@@ -240,6 +240,12 @@ def _sweep(parser: Parser, argv: Sequence[str]) -> Namespace:
     listing = "".join(f"\n  {name:<13}{sweep.title}" for name, sweep in all_sweeps().items())
     parser.description = f"{parser.description}\n\nsweeps:{listing}"
     parser.add_argument("--seeds", metavar="N,N", default="0", help="default: 0")
+    parser.add_argument("--orders", metavar="N,N", help="values of data.order_seed")
+    parser.add_argument(
+        "--against",
+        metavar="RUN",
+        help="the row that paired differences are taken from (default: the first of --methods)",
+    )
     parser.add_argument(
         "--workdir", metavar="DIR", default="runs/sweeps", help="default: runs/sweeps"
     )
@@ -251,10 +257,8 @@ def _sweep(parser: Parser, argv: Sequence[str]) -> Namespace:
     comparison = parser.add_argument_group("a comparison on any config")
     comparison.add_argument("--config", metavar="FILE", help=_CONFIG)
     comparison.add_argument("--methods", metavar="A,B")
-    comparison.add_argument("--orders", metavar="N,N", help="values of data.order_seed")
-    comparison.add_argument("--against", metavar="METHOD", help="default: the first of --methods")
     flags = parser.parse(argv)
-    compares = any((flags.config, flags.methods, flags.orders, flags.against))
+    compares = any((flags.config, flags.methods))
     if compares and any((flags.name, flags.protocol, flags.only)):
         parser.error("NAME, --protocol and --only cannot go with --config and --methods")
     if not flags.workdir or not (flags.config and flags.methods if compares else flags.name):

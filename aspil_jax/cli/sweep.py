@@ -14,6 +14,7 @@ from aspil_jax.report.runs import Group
 from aspil_jax.report.tables import Table, as_text
 from aspil_jax.sweeps.catalogue import all_sweeps
 from aspil_jax.sweeps.comparison import comparison_jobs, paired_table
+from aspil_jax.sweeps.repeats import Repeats, with_differences
 from aspil_jax.sweeps.run import (
     Job,
     beside_the_paper,
@@ -34,14 +35,23 @@ def _reproduce(flags: Namespace, overrides: dict[str, str]) -> None:
     require_choice("The sweep", flags.name, sweeps := all_sweeps())  # with any plugin's methods
     sweep, size = sweeps[flags.name], flags.protocol or "full"
     root = Path(flags.workdir).expanduser() / size
-    jobs = plan_jobs(sweep, size, _numbers(flags, "seeds"), overrides, root)
+    jobs = plan_jobs(sweep, size, _repeats(flags), overrides, root)
     if flags.only is not None:
         jobs = jobs_in_rows(jobs, rows := _items(flags.only))
         sweep = sweep._replace(rows=[row for row in sweep.rows if row.name in rows])
+    if flags.against:
+        require_choice("--against", flags.against, {row.name: row for row in sweep.rows})
+
+    def table_of(groups: list[Group], diverged: list[Job]) -> Table:
+        table = beside_the_paper(sweep, size, overrides, groups, diverged)
+        if flags.against:
+            return with_differences(table, groups, flags.against, sweep.measures[:2])
+        return table
+
     _run_and_report(
         jobs,
         flags.time_limit,
-        lambda groups, diverged: beside_the_paper(sweep, size, overrides, groups, diverged),
+        table_of,
         root / "reports" / flags.name,
         {"data.task_sizes", *sweep.varied_fields},
         sweep.draw,
@@ -51,10 +61,9 @@ def _reproduce(flags: Namespace, overrides: dict[str, str]) -> None:
 def _compare(flags: Namespace, overrides: dict[str, str]) -> None:
     methods = list(dict.fromkeys(_items(flags.methods)))
     require_choice("--against", against := flags.against or methods[0], dict.fromkeys(methods))
-    seeds = _numbers(flags, "seeds")
-    orders = [] if flags.orders is None else _numbers(flags, "orders")
+    repeats = _repeats(flags)
     root = Path(flags.workdir).expanduser() / Path(flags.config).stem
-    jobs = comparison_jobs(load_config(flags.config), overrides, methods, seeds, orders, root)
+    jobs = comparison_jobs(load_config(flags.config), overrides, methods, repeats, root)
     changes = "".join(
         f", {name}={value}" for name, value in overrides.items() if name not in DATA_LOCATION
     )
@@ -82,6 +91,11 @@ def _run_and_report(
     if groups and not stop.out_of_time:
         write_report(groups, out, lead=table, varied=varied, draw=draw)
     stop.raise_unless_complete()
+
+
+def _repeats(flags: Namespace) -> Repeats:
+    orders = [] if flags.orders is None else _numbers(flags, "orders")
+    return Repeats(_numbers(flags, "seeds"), orders)
 
 
 def _numbers(flags: Namespace, name: str) -> list[int]:

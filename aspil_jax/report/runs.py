@@ -92,7 +92,7 @@ class Run:
 
 @dataclasses.dataclass(frozen=True)
 class Group:
-    """Runs that differ only in seed."""
+    """Runs that differ only in seed or, in a sweep, in class order."""
 
     name: str
     runs: Sequence[Run]

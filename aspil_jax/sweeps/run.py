@@ -18,6 +18,7 @@ from aspil_jax.report.runs import Group, Run
 from aspil_jax.report.tables import Cell, Spread, Table
 from aspil_jax.storage.workdir import RESULTS_FILE, Workdir
 from aspil_jax.sweeps.catalogue import Row, Sweep
+from aspil_jax.sweeps.repeats import Repeats
 from aspil_jax.system.interrupts import sigterm
 from aspil_jax.system.terminal import note, plural
 
@@ -27,6 +28,9 @@ class Job(NamedTuple):
     config: ConfigDict
     workdir: Path
 
+    def __str__(self) -> str:
+        return f"{self.row} with seed {self.config.seed} and order {self.config.data.order_seed}"
+
     def finished_run(self) -> Run | None:
         if not (self.workdir / RESULTS_FILE).exists():
             return None
@@ -35,21 +39,24 @@ class Job(NamedTuple):
 
 
 def plan_jobs(
-    sweep: Sweep, size: str, seeds: Sequence[int], overrides: Mapping[str, str], root: Path
+    sweep: Sweep, size: str, repeats: Repeats, overrides: Mapping[str, str], root: Path
 ) -> list[Job]:
     """Returns the sweep's jobs, after checking that each one can run in its workdir.
 
-    They are ordered seed by seed, so that a sweep cut short has a figure for as many rows as it
-    can.
+    They are ordered repeat by repeat, so that a sweep cut short has a figure for as many rows as
+    it can.
     """
-    varied = {"seed", "method", *sweep.varied_fields}
+    varied = {"method", *repeats.varied_fields, *sweep.varied_fields}
     if len({row.protocol.name for row in sweep.rows}) > 1:
         varied.add("data.task_sizes")
-    require_not_overridden(varied, overrides, "--only and --seeds")
+    require_not_overridden(varied, overrides, "--only, --seeds and --orders")
+    file = sweep.rows[0].protocol.config(size)
     jobs = [
-        _job(row, size, {**overrides, "seed": str(n)}, root) for n in seeds for row in sweep.rows
+        _job(row._replace(changes={**row.changes, **changes}), size, overrides, root)
+        for changes in repeats.changes(resolve(with_overrides(file, overrides)))
+        for row in sweep.rows
     ]
-    return checked_jobs(jobs, sweep.rows[0].protocol.config(size), overrides)
+    return checked_jobs(jobs, file, overrides)
 
 
 def require_not_overridden(varied: set[str], overrides: Mapping[str, str], flags: str) -> None:
@@ -86,7 +93,8 @@ def _job(row: Row, size: str, overrides: Mapping[str, str], root: Path) -> Job:
     base = resolve(with_overrides(row.protocol.config(size), overrides))
     config = with_overrides(base, {name: str(value) for name, value in row.changes.items()})
     values = flatten(config)
-    changed = [f"{n}={values[n]}" for n in differences(config, base, "", "") if n != "method"]
+    fields = differences(config, base, "", "")
+    changed = [f"{name}={values[name]}" for name in fields if name not in ("method", "seed")]
     if row.tasks:
         config.data.task_sizes = config.data.task_sizes[: row.tasks]
         changed.append(f"tasks={row.tasks}")
@@ -101,8 +109,8 @@ class SweepStop(NamedTuple):
     def raise_unless_complete(self) -> None:
         if self.out_of_time:
             raise TimeLimitError(f"{sigterm.stopped}. The same command resumes.")
-        if names := [f"{job.row} with seed {job.config.seed}" for job in self.diverged]:
-            raise TrainingDivergedError(f"These runs diverged: {'; '.join(names)}.")
+        if names := "; ".join(map(str, self.diverged)):
+            raise TrainingDivergedError(f"These runs diverged: {names}.")
 
 
 def run_jobs(jobs: Sequence[Job], time_limit: float) -> SweepStop:
@@ -111,7 +119,7 @@ def run_jobs(jobs: Sequence[Job], time_limit: float) -> SweepStop:
     for number, job in enumerate(jobs, 1):
         if job.finished_run():
             continue
-        note(f"Run {number} of {len(jobs)}: {job.row}, seed {job.config.seed}, in {job.workdir}")
+        note(f"Run {number} of {len(jobs)}: {job}, in {job.workdir}")
         try:
             run_experiment(job.config, Workdir(job.workdir), max(deadline - time.monotonic(), 0))
         except TrainingDivergedError as error:
@@ -165,12 +173,14 @@ def beside_the_paper(
     rows: list[list[Cell]] = []
     for row in sweep.rows:
         group = ours.get(row.name)
-        seeds = str(len(group.runs)) if group else "not run"
+        done = str(len(group.runs)) if group else "not run"
         if lost := sum(job.row == row.name for job in diverged):
-            seeds = f"{seeds}, and {lost} diverged" if group else "diverged"
+            done = f"{done}, and {lost} diverged" if group else "diverged"
         figures = [measured(group, name) if group else None for name in sweep.measures]
         paper = [Spread(value) for value in row.paper]
-        rows.append([row.name, seeds, *figures, *paper, *[None] * (printed - len(paper))])
+        rows.append([row.name, done, *figures, *paper, *[None] * (printed - len(paper))])
     theirs = [f"Paper's {name.lower()}" for name in sweep.measures[:printed]]
-    header, title = ["Run", "Seeds", *sweep.measures, *theirs], _title_of(sweep, size, overrides)
-    return Table("paper", title, header, rows, _caveat_of(size, overrides))
+    header = ["Run", "Repeats", *sweep.measures, *theirs]
+    return Table(
+        "paper", _title_of(sweep, size, overrides), header, rows, _caveat_of(size, overrides)
+    )

@@ -19,6 +19,7 @@ from aspil_jax.config.values import (
 )
 from aspil_jax.methods import METHODS, declare_method
 from aspil_jax.sweeps.comparison import comparison_jobs
+from aspil_jax.sweeps.repeats import Repeats
 
 BUNDLED = sorted((ROOT / "configs").rglob("*.py"))
 
@@ -151,7 +152,7 @@ def test_train_and_sweeps_refuse_a_setting_that_nothing_reads(file, changes, unr
 
 def test_a_sweep_takes_a_setting_that_one_of_its_methods_reads(tmp_path):
     file, changes = aspil_jax.load_config("cifar100_pretrained.py"), {"train.epochs": "999"}
-    jobs = comparison_jobs(file, changes, ["ranpac", "icarl"], [0], [], tmp_path)
+    jobs = comparison_jobs(file, changes, ["ranpac", "icarl"], Repeats([0]), tmp_path)
     assert jobs[1].config.train.epochs == 999
 
 

@@ -20,6 +20,7 @@ from aspil_jax.report.tables import as_latex, as_markdown
 from aspil_jax.sweeps import catalogue, run
 from aspil_jax.sweeps.catalogue import all_sweeps
 from aspil_jax.sweeps.protocols import SIZES
+from aspil_jax.sweeps.repeats import Repeats
 
 TINY = {
     "data.name": "digits",
@@ -34,7 +35,7 @@ TINY = {
 
 
 def jobs_of(name, root, size="full"):
-    return run.plan_jobs(all_sweeps()[name], size, [0], {}, root)
+    return run.plan_jobs(all_sweeps()[name], size, Repeats([0]), {}, root)
 
 
 @pytest.fixture
@@ -100,6 +101,24 @@ def test_a_sweep_resumes_and_prints_our_figures_beside_the_papers(sweep, tmp_pat
     status, _, errors = sweep(*arguments, **{"memory.size": "30"})
     assert (status, "memory.size" in errors) == (2, True)
     assert files_of(tmp_path / "reduced/cifar100") == before
+
+
+@pytest.mark.slow
+def test_a_table_repeats_over_class_orders_and_pairs_its_rows(sweep, tmp_path, monkeypatch):
+    monkeypatch.setattr(sweep_command, "write_report", mock.Mock())
+    status, table, errors = sweep("table7", "--orders=1993,1", "--against=aspil")
+    assert status == 0, errors
+    whole, without = (
+        [
+            json.loads((tmp_path / f"reduced/cifar100/{name}/seed-0/results.json").read_text())
+            for name in (f"aspil{change}", f"aspil+data.order_seed=1{change}")
+        ]
+        for change in ("", "+aspil.margin_weight=0.0")
+    )
+    assert whole[0]["class_names"] == without[0]["class_names"] != whole[1]["class_names"]
+    lasts = ([run["final_accuracy"] for run in runs] for runs in (without, whole))
+    gap = np.subtract(*lasts).mean()
+    assert (row_of(table, "no-margin")[0], row_of(table, "no-margin")[-3]) == ("2", f"{gap:.2f}")
 
 
 @pytest.mark.slow
@@ -192,6 +211,9 @@ def test_a_run_that_diverges_does_not_stop_the_others(sweep, monkeypatch):
         (["table8", "--config.model.slm=false"], "sets model.slm itself"),
         (["table8", "--config.method=er"], "sets method itself"),
         (["table8", "--config.seed=3"], "--seeds"),
+        (["table8", "--orders=1,2", "--config.data.order_seed=3"], "--orders"),
+        (["table8", "--orders=1,2", "--config.data.class_order=1,0,2,3"], "Leave out --orders"),
+        (["table8", "--only=no-slm", "--against=aspil"], "--against"),
         (["table8", "--methods=er"], "cannot go with"),
     ],
 )
