@@ -17,5 +17,5 @@ def get_config() -> ConfigDict:
     config.model.width = 32
     config.model.stem = "plain"
     config.model.average_flips = True
-    config.train.epochs = 36
+    config.train.epochs = 60
     return config

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from aspil_jax.config.field_kinds import positive, share, whole
+from aspil_jax.config.field_kinds import positive, share, share_or_zero, whole
 from aspil_jax.methods.entry import RATE, with_fields
 from aspil_jax.methods.method import (
     Method,
@@ -41,6 +41,7 @@ _FIELDS = RATE | {
     "limit": whole(10, 2, 1000),
     "merge_share": share(0.4),
     "shrinkage": positive(1.5, 1e6),
+    "discount": share_or_zero(0.3),
 }
 _MERGE_RATE_FACTOR = 0.2  # at the full rate, the student loses more than a short stage gives it
 _RIDGE = 1e-5  # beside unit features, whose variances add up to less than 1
@@ -91,8 +92,8 @@ def frozen_regions(task: int, limit: int) -> dict[int, int]:
     return {number: number + (number > older) for number in range(1, limit) if number != older}
 
 
-def balanced(limit: int, shrinkage: float, trained: Outcome) -> Tree:
-    return with_balanced_head(trained, frozen_regions(trained.task, limit), shrinkage)
+def balanced(limit: int, shrinkage: float, discount: float, trained: Outcome) -> Tree:
+    return with_balanced_head(trained, frozen_regions(trained.task, limit), shrinkage, discount)
 
 
 class PairPredictor(nn.Module):
@@ -140,7 +141,7 @@ def kept_regions(config: ConfigDict) -> Method:
         section.rate,
         (CrossEntropy(adjusted=True),),
         own_head="linear",
-        conclude=functools.partial(balanced, section.limit, section.shrinkage),
+        conclude=functools.partial(balanced, section.limit, section.shrinkage, section.discount),
         tasks=range(1, section.limit + 1),
     )
     merge = Stage(

@@ -15,7 +15,9 @@ from aspil_jax.models.variables import with_head
 from aspil_jax.training.outcome import Outcome
 
 
-def with_balanced_head(trained: Outcome, frozen: Mapping[int, int], shrinkage: float) -> Tree:
+def with_balanced_head(
+    trained: Outcome, frozen: Mapping[int, int], shrinkage: float, discount: float
+) -> Tree:
     """Returns the variables with a new head. `frozen` gives the kept regions' earlier numbers."""
     labels, seen = trained.training_set.labels, trained.seen_classes
     kept_counts = trained.variables["batch_stats"]["head"]["counts"][:seen]
@@ -34,6 +36,10 @@ def with_balanced_head(trained: Outcome, frozen: Mapping[int, int], shrinkage: f
         now, before = (each.reshape(seen, -1, width) for each in (means, known))
         for number, earlier_number in frozen.items():
             now[:, number - 1] = before[:, earlier_number - 1]
+        # The newest region learned its exemplars by heart, so they lie further apart than the
+        # images that they stand for.
+        absent = 1 - np.bincount(labels, minlength=seen) / np.maximum(counts, 1)
+        now[:, -1] -= discount * absent[:, None] * (now[:, -1] - now[:, -1].mean(0))
     kernel, bias = discriminant(scatter, means, shrinkage)
 
     def padded(array: np.ndarray) -> np.ndarray:
