@@ -2,6 +2,7 @@ import itertools
 import json
 import pickle
 import shutil
+from unittest import mock
 
 import chex
 import jax
@@ -18,6 +19,7 @@ from aspil_jax.inference.embedder import embedder_of
 from aspil_jax.learners.plan import make_plan
 from aspil_jax.methods import declare_method
 from aspil_jax.methods.kept_regions import frozen_regions, merged_pair
+from aspil_jax.methods.region_head import with_balanced_head
 from aspil_jax.storage.workdir import Workdir
 from aspil_jax.training import loop
 
@@ -106,6 +108,22 @@ def test_the_head_remembers_the_means_of_all_of_a_classs_images(full):
     assert kept["counts"].tolist() == [60] * 4 + [0] * 6
     first_region = unit(branch_features(snapshot, train.of_classes(0, 1).images)[0])
     np.testing.assert_allclose(kept["sums"][:64, 0] / 60, first_region.mean(0), atol=1e-5)
+
+
+@pytest.mark.slow
+def test_only_the_newest_regions_means_of_absent_images_are_drawn_together(tmp_path, monkeypatch):
+    fit = mock.Mock(wraps=with_balanced_head)
+    monkeypatch.setattr("aspil_jax.methods.kept_regions.with_balanced_head", fit)
+    aspil_jax.train(config_of("kept_regions", data__task_sizes=(2, 1), memory__size=20), tmp_path)
+    undiscounted = with_balanced_head(*fit.call_args.args[:3], discount=0)
+    ours, plain = (
+        variables["batch_stats"]["head"]["sums"].T[:3].reshape(3, 2, -1) / 60
+        for variables in (Workdir(tmp_path).snapshot().variables, undiscounted)
+    )
+    np.testing.assert_array_equal(ours[:, 0], plain[:, 0])
+    absent, centre = np.array([[50], [50], [0]]) / 60, plain[:, 1].mean(0)
+    expected = centre + (1 - 0.3 * absent) * (plain[:, 1] - centre)
+    np.testing.assert_allclose(ours[:, 1], expected, atol=1e-6)
 
 
 @pytest.mark.slow
