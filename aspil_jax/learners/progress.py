@@ -34,7 +34,7 @@ class Progress:
         self, workdir: Path | None, tasks: int, steps: range, steps_done: int, command: MadeBy
     ) -> None:
         """Opens the bar. `steps` numbers this run's steps, after those of any earlier `learn`."""
-        self._tasks, self._first_step = tasks, steps.start
+        self._task, self._tasks, self._first_step = 0, tasks, steps.start
         self._events = Events(workdir) if workdir and processes.is_first() else None
         self._command, self._left = command, TimeLeft(len(steps) - steps_done)
         self._has_advised = not processes.is_first()
@@ -51,6 +51,9 @@ class Progress:
         )
 
     def start_stage(self, task: int, stage: str) -> None:
+        if (self._task, task) == (1, 2):  # with no teacher, the first task's steps are far quicker
+            self._left.forget_pace()
+        self._task = task
         self._bar.set_postfix_str("", refresh=False)
         self._bar.set_description_str(f"task {task}/{self._tasks} {stage}")
 

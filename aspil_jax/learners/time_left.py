@@ -13,9 +13,12 @@ class TimeLeft:
     """Takes the pace from the steps after the first dispatch, and leaves out all compilation."""
 
     def __init__(self, steps: int) -> None:
-        self._steps_left, self._steps_timed = steps, 0
+        self._steps_left = steps
+        self.forget_pace()
+
+    def forget_pace(self) -> None:
         self._started: float | None = None
-        self._seconds_timed = 0.0
+        self._steps_timed, self._seconds_timed = 0, 0.0
 
     def advance(self, steps: int) -> None:
         self._steps_left -= steps

@@ -1,3 +1,4 @@
+import itertools
 import re
 
 import pytest
@@ -14,11 +15,13 @@ from aspil_jax.learners.progress import Progress
 def after_steps(monkeypatch, capsys):
     """Returns what a run of `total` steps prints, if its first ones take these working seconds."""
 
-    def printed(total, seconds, command="train"):
+    def printed(total, seconds, command="train", stages=()):
         now = 0.0
         monkeypatch.setattr(time_left, "working_seconds", lambda: now)
         progress = Progress(None, 1, range(total), 0, command)
-        for step in seconds:
+        for step, task in itertools.zip_longest(seconds, stages):
+            if task:
+                progress.start_stage(task, "train")
             now += step
             progress.advance(1)
         progress.close()
@@ -30,6 +33,11 @@ def after_steps(monkeypatch, capsys):
 def test_the_time_left_goes_by_the_working_time_after_the_first_step(after_steps):
     assert after_steps(100, [500]).rstrip().endswith("? left")
     assert after_steps(100, [500, 2, 2, 2]).rstrip().endswith(" 03:12 left")
+
+
+def test_the_first_tasks_quick_steps_do_not_count_once_the_second_begins(after_steps):
+    printed = after_steps(66, [1, 1, 1, 9, 2, 4], stages=[1, 1, 1, 2, 2, 3])
+    assert printed.rstrip().endswith(" 03:00 left")
 
 
 @pytest.mark.parametrize("command", ["train", "learn"])
