@@ -38,7 +38,8 @@ def with_balanced_head(
             now[:, number - 1] = before[:, earlier_number - 1]
         # The newest region learned its exemplars by heart, so they lie further apart than the
         # images that they stand for.
-        absent = 1 - np.bincount(labels, minlength=seen) / np.maximum(counts, 1)
+        present = np.bincount(labels, minlength=seen)
+        absent = (present > 0) * (1 - present / np.maximum(counts, 1)).clip(0)
         now[:, -1] -= discount * absent[:, None] * (now[:, -1] - now[:, -1].mean(0))
     kernel, bias = discriminant(scatter, means, shrinkage)
 

@@ -109,7 +109,9 @@ def with_one_row_a_class(snapshot: NetworkSnapshot) -> NetworkSnapshot:
         return np.stack([_one_row(array[..., rows]) for rows in members], -1)
 
     def added(array: np.ndarray) -> np.ndarray:
-        return np.stack([array[..., rows].sum(-1) for rows in members], -1)
+        # If one member's sums were cleared, the others' alone would misplace the class.
+        is_kept = np.atleast_2d(array).any(0)
+        return np.stack([array[..., rows].sum(-1) * is_kept[rows].all() for rows in members], -1)
 
     snapshot = _with_rows(snapshot, joined, added)
     means = None if snapshot.class_means is None else unit_rows(snapshot.class_means)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from baselines import assert_resumes_exactly, branch_features, config_of
 from lessons import MONDAY, TUESDAY, accuracy, as_arrays, assert_onnx_agrees, digit_images, unseen
+from PIL import Image
 from tiny import output_of, python, random_images
 
 import aspil_jax
@@ -227,6 +228,20 @@ def test_a_moved_image_leaves_its_old_classs_mean(copy_of):
     }
     assert count == len(exemplars)
     expected = unit(branch_features(snapshot, exemplars)[0]).sum(0)
+    np.testing.assert_allclose(sums[:64], expected, atol=1e-4)
+
+
+def test_a_class_that_merges_with_a_corrected_one_starts_its_mean_anew(copy_of, tmp_path):
+    workdir = copy_of("kept_regions")
+    Image.fromarray(digit_images(0, range(50))[0]).save(wrong := tmp_path / "wrong.png")
+    aspil_jax.forget(workdir, wrong)
+    aspil_jax.merge(workdir, ["=1+1", "<b>"], "both")
+    memory = (merged := Workdir(workdir).snapshot()).memory
+    exemplars = memory.images[memory.labels == merged.class_names.index("both")]
+    aspil_jax.learn(workdir, *as_arrays({"seven": (7, range(50))}))
+    count, *sums = class_sums(workdir)["both"]
+    assert count == len(exemplars)
+    expected = unit(branch_features(merged, exemplars)[0]).sum(0)
     np.testing.assert_allclose(sums[:64], expected, atol=1e-4)
 
 
