@@ -244,7 +244,7 @@ def _sweep(parser: Parser, argv: Sequence[str]) -> Namespace:
     parser.add_argument(
         "--against",
         metavar="RUN",
-        help="the row that paired differences are taken from (default: the first of --methods)",
+        help="adds paired differences from this row; with --methods, the first is the default",
     )
     parser.add_argument(
         "--workdir", metavar="DIR", default="runs/sweeps", help="default: runs/sweeps"

@@ -39,14 +39,17 @@ def _reproduce(flags: Namespace, overrides: dict[str, str]) -> None:
     if flags.only is not None:
         jobs = jobs_in_rows(jobs, rows := _items(flags.only))
         sweep = sweep._replace(rows=[row for row in sweep.rows if row.name in rows])
+    protocols = {row.name: row.protocol for row in sweep.rows}
     if flags.against:
-        require_choice("--against", flags.against, {row.name: row for row in sweep.rows})
+        require_choice("--against", flags.against, protocols)
+    named = overrides | ({"data.order_seed": flags.orders} if flags.orders else {})
 
     def table_of(groups: list[Group], diverged: list[Job]) -> Table:
-        table = beside_the_paper(sweep, size, overrides, groups, diverged)
-        if flags.against:
-            return with_differences(table, groups, flags.against, sweep.measures[:2])
-        return table
+        table = beside_the_paper(sweep, size, named, groups, diverged)
+        if not flags.against:
+            return table
+        alike = [group for group in groups if protocols[group.name] == protocols[flags.against]]
+        return with_differences(table, alike, flags.against, sweep.measures[:2])
 
     _run_and_report(
         jobs,

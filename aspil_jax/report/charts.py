@@ -22,7 +22,7 @@ _MOST_ANNOTATED_TASKS = 12
 
 def comparisons(groups: Sequence[Group]) -> list[Picture]:
     """Returns the figures that compare the groups: accuracy, forgetting and cost."""
-    band = " A band is one deviation over seeds." if any(len(g.runs) > 1 for g in groups) else ""
+    band = " A band is one deviation over repeats." if any(len(g.runs) > 1 for g in groups) else ""
     curves = _lines(groups, {"Accuracy (%)": lambda results: results["accuracy"]})
     pictures = [Picture.of(curves, "curves", f"Accuracy on all classes seen.{band}")]
     if any(len(group.classes) > 1 for group in groups):

@@ -21,7 +21,7 @@ from aspil_jax.system.terminal import note
 
 _TERMS = (
     "Average is the mean over tasks of the accuracy on all classes seen, and last is that accuracy "
-    "after the final task. Runs that differ only in seed are shown as mean ± deviation."
+    "after the final task. Repeats of a run are shown as mean ± deviation."
 )
 _LONGEST_PREFIX = 40
 _TABLES = (summaries.summary, summaries.further_measures, summaries.by_task, summaries.cost)
@@ -62,13 +62,13 @@ def write_report(
 def _section_of(group: Group, number: int, task: int | None, warnings: list[str]) -> Section:
     words = re.findall("[a-z0-9]+", group.name.lower()[:_LONGEST_PREFIX])
     prefix = "-".join([f"{number:02d}", *words, ""])
-    seeds = ", ".join(str(run.seed) for run in group.runs)
-    remark = f"Method {group.first.settings['method']}; seed{'s' * (len(group.runs) > 1)} {seeds}."
+    repeats = ", ".join(map(group.name_of, group.runs))
+    remark = f"Method {group.first.settings['method']}; {repeats}."
     tables = [summaries.matrix(group), summaries.cost_of_each_task(group)]
     pictures = [charts.matrix(group), *charts.activity(group)]
     for run in group.runs:
         warnings += [
-            f"In {group.name}, seed {run.seed}: {m}" for m in idle_parts(run.results).values()
+            f"In {group.name}, {group.name_of(run)}: {m}" for m in idle_parts(run.results).values()
         ]
     try:
         inspection = Inspection(group.first.folder, task)
@@ -76,7 +76,8 @@ def _section_of(group: Group, number: int, task: int | None, warnings: list[str]
         warnings.append(f"{group.name} has no figures of its network. {error}")
     else:
         remark += (
-            f" The network is seed {group.first.seed}'s after task {inspection.snapshot.task}."
+            f" The network is that of {group.name_of(group.first)}, after task "
+            f"{inspection.snapshot.task}."
         )
         pictures += pictures_of(inspection)
         if inspection.confusion is not None:

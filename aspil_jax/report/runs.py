@@ -106,6 +106,12 @@ class Group:
         """The number of classes known after each task."""
         return np.array(self.first.results["classes_known"])
 
+    def name_of(self, run: Run) -> str:
+        """Returns what tells `run` from the group's other runs."""
+        order = run.settings["data.order_seed"]
+        is_shared = all(other.settings["data.order_seed"] == order for other in self.runs)
+        return f"seed {run.seed}" if is_shared else f"seed {run.seed} with order {order}"
+
     def values(self, measure: Callable[[Results], Any]) -> np.ma.MaskedArray:
         """Returns `measure` of each run, a row for each seed, masked where nothing was scored."""
         return np.ma.masked_invalid(np.array([measure(run.results) for run in self.runs], float))

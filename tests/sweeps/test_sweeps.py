@@ -119,6 +119,22 @@ def test_a_table_repeats_over_class_orders_and_pairs_its_rows(sweep, tmp_path, m
     lasts = ([run["final_accuracy"] for run in runs] for runs in (without, whole))
     gap = np.subtract(*lasts).mean()
     assert (row_of(table, "no-margin")[0], row_of(table, "no-margin")[-3]) == ("2", f"{gap:.2f}")
+    assert "data.order_seed=1993,1" in table
+    group = sweep_command.write_report.call_args.args[0][0]
+    assert group.name_of(group.runs[1]) == "seed 0 with order 1"
+
+
+def test_rows_of_different_protocols_are_not_paired(cli, tmp_path, monkeypatch):
+    def finished(job):
+        results = dict.fromkeys(("forgetting", "average_accuracy", "final_accuracy"), len(job.row))
+        return mock.Mock(seed=0, settings={"data.order_seed": 1993}, results=results)
+
+    monkeypatch.setattr(run.Job, "finished_run", finished)
+    monkeypatch.setattr(sweep_command, "write_report", mock.Mock())
+    rows = "--only=er,lwf,lwf-6-tasks"
+    _, table, _ = cli("sweep", "table3", rows, "--against=er", f"--workdir={tmp_path}")
+    assert row_of(table, "lwf")[4:] == ["41.72", "1.00", "1.00"]
+    assert row_of(table, "lwf-6-tasks")[4:] == ["36.04"]
 
 
 @pytest.mark.slow
