@@ -110,7 +110,7 @@ def with_one_row_a_class(snapshot: NetworkSnapshot) -> NetworkSnapshot:
 
     def added(array: np.ndarray) -> np.ndarray:
         # If one member's sums were cleared, the others' alone would misplace the class.
-        is_kept = np.atleast_2d(array).any(0)
+        is_kept = np.count_nonzero(np.atleast_2d(array), axis=0) > 0
         return np.stack([array[..., rows].sum(-1) * is_kept[rows].all() for rows in members], -1)
 
     snapshot = _with_rows(snapshot, joined, added)
