@@ -106,14 +106,17 @@ class Group:
         """The number of classes known after each task."""
         return np.array(self.first.results["classes_known"])
 
+    @property
+    def varies_order(self) -> bool:
+        return len({run.settings["data.order_seed"] for run in self.runs}) > 1
+
     def name_of(self, run: Run) -> str:
         """Returns what tells `run` from the group's other runs."""
-        order = run.settings["data.order_seed"]
-        is_shared = all(other.settings["data.order_seed"] == order for other in self.runs)
-        return f"seed {run.seed}" if is_shared else f"seed {run.seed} with order {order}"
+        order = f" with order {run.settings['data.order_seed']}" if self.varies_order else ""
+        return f"seed {run.seed}{order}"
 
     def values(self, measure: Callable[[Results], Any]) -> np.ma.MaskedArray:
-        """Returns `measure` of each run, a row for each seed, masked where nothing was scored."""
+        """Returns `measure` of each run, a row for each, masked where nothing was scored."""
         return np.ma.masked_invalid(np.array([measure(run.results) for run in self.runs], float))
 
 

@@ -12,6 +12,11 @@ from aspil_jax.report.tables import Cell, Spread, Table
 _ACCURACIES = ("Average", "Last", "Forgetting", "Last, head", "Last, nearest mean")
 
 
+def count_title(groups: Sequence[Group]) -> str:
+    """Returns the title of the column that counts each group's runs."""
+    return "Repeats" if any(group.varies_order for group in groups) else "Seeds"
+
+
 def summary(groups: Sequence[Group]) -> Table:
     images = " or ".join(sorted({group.first.results["scored_on"] for group in groups}))
     rows = [
@@ -19,7 +24,7 @@ def summary(groups: Sequence[Group]) -> Table:
         for group in groups
     ]
     title = f"Accuracy in percent on the {images} images"
-    return Table("summary", title, ["Run", "Seeds", *_ACCURACIES], rows)
+    return Table("summary", title, ["Run", count_title(groups), *_ACCURACIES], rows)
 
 
 def further_measures(groups: Sequence[Group]) -> Table:

@@ -15,6 +15,7 @@ from aspil_jax.learners.unread_settings import require_changes_read, require_fil
 from aspil_jax.methods import declare_method
 from aspil_jax.report.measures import measured
 from aspil_jax.report.runs import Group, Run
+from aspil_jax.report.summaries import count_title
 from aspil_jax.report.tables import Cell, Spread, Table
 from aspil_jax.storage.workdir import RESULTS_FILE, Workdir
 from aspil_jax.sweeps.catalogue import Row, Sweep
@@ -180,7 +181,7 @@ def beside_the_paper(
         paper = [Spread(value) for value in row.paper]
         rows.append([row.name, done, *figures, *paper, *[None] * (printed - len(paper))])
     theirs = [f"Paper's {name.lower()}" for name in sweep.measures[:printed]]
-    header = ["Run", "Repeats", *sweep.measures, *theirs]
+    header = ["Run", count_title(groups), *sweep.measures, *theirs]
     return Table(
         "paper", _title_of(sweep, size, overrides), header, rows, _caveat_of(size, overrides)
     )

@@ -15,7 +15,8 @@ from aspil_jax.methods import METHODS, declare_method
 from aspil_jax.report import compose
 from aspil_jax.report.drawing import Picture
 from aspil_jax.report.paper_figures import figure_11, figure_14
-from aspil_jax.report.runs import find_groups
+from aspil_jax.report.runs import Group, find_groups
+from aspil_jax.report.summaries import summary
 from aspil_jax.report.tables import as_latex, as_markdown
 from aspil_jax.sweeps import catalogue, run
 from aspil_jax.sweeps.catalogue import all_sweeps
@@ -122,6 +123,8 @@ def test_a_table_repeats_over_class_orders_and_pairs_its_rows(sweep, tmp_path, m
     assert "data.order_seed=1993,1" in table
     group = sweep_command.write_report.call_args.args[0][0]
     assert group.name_of(group.runs[1]) == "seed 0 with order 1"
+    assert row_of(table, "Run")[0] == summary([group]).header[1] == "Repeats"
+    assert summary([Group("one order", group.runs[:1])]).header[1] == "Seeds"
 
 
 def test_rows_of_different_protocols_are_not_paired(cli, tmp_path, monkeypatch):
