@@ -1,10 +1,14 @@
 import dataclasses
+import subprocess
+import sys
 
 import jax
 import numpy as np
 import pytest
 from fake_cifar import write_binary
+from tiny import ROOT, tiny_config
 
+import aspil_jax
 from aspil_jax.models.network import Architecture, Network
 from aspil_jax.models.variables import variable_declarations
 from aspil_jax.training import schedules
@@ -142,3 +146,13 @@ def test_a_job_that_fails_in_its_own_process_gives_the_cause(tmp_path, capsys):
     with pytest.raises(SystemExit, match="2"):
         main([f"--workdir={tmp_path}", "--config.model.widht=8"])
     assert "model.widht" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_the_head_ceiling_reads_a_run_in_a_fresh_process(tmp_path):
+    results = aspil_jax.train(tiny_config(method="kept_regions"), tmp_path)
+    command = [sys.executable, "-m", "benchmarks.head_ceiling", tmp_path]
+    printed = subprocess.check_output(command, cwd=ROOT, text=True)
+    own, whole, _ = (float(line.split()[-1]) for line in printed.splitlines())
+    assert own == pytest.approx(results["final_accuracy"], abs=0.01)
+    assert whole > 2 * 100 / len(results["class_names"])
