@@ -1,12 +1,10 @@
 import dataclasses
-import subprocess
-import sys
 
 import jax
 import numpy as np
 import pytest
 from fake_cifar import write_binary
-from tiny import ROOT, tiny_config
+from tiny import output_of, python, tiny_config
 
 import aspil_jax
 from aspil_jax.models.network import Architecture, Network
@@ -151,8 +149,7 @@ def test_a_job_that_fails_in_its_own_process_gives_the_cause(tmp_path, capsys):
 @pytest.mark.slow
 def test_the_head_ceiling_reads_a_run_in_a_fresh_process(tmp_path):
     results = aspil_jax.train(tiny_config(method="kept_regions"), tmp_path)
-    command = [sys.executable, "-m", "benchmarks.head_ceiling", tmp_path]
-    printed = subprocess.check_output(command, cwd=ROOT, text=True)
+    printed = output_of(python("-m", "benchmarks.head_ceiling", tmp_path))
     own, whole, _ = (float(line.split()[-1]) for line in printed.splitlines())
     assert own == pytest.approx(results["final_accuracy"], abs=0.01)
     assert whole > 2 * 100 / len(results["class_names"])
