@@ -60,7 +60,6 @@ else:
     def __getattr__(name: str) -> Any:
         if name not in _MODULES:
             raise AttributeError(f"module 'aspil_jax' has no attribute {name!r}")
-        importlib.import_module("aspil_jax.methods")  # it adds the methods' fields to the config
         return getattr(importlib.import_module(f"aspil_jax.{_MODULES[name]}"), name)
 
     def __dir__() -> list[str]:

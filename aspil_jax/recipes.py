@@ -2,8 +2,7 @@
 
 from ml_collections import ConfigDict
 
-import aspil_jax.methods  # noqa: F401  (it adds the methods' fields to the config)
-from aspil_jax.config.fields import FIELDS
+from aspil_jax.config.fields import all_fields
 from aspil_jax.config.files import load_bundled as bundled
 
 __all__ = ["bundled", "set_heads", "set_rates", "use_muon_recipe", "use_sgd_recipe"]
@@ -48,5 +47,6 @@ def use_sgd_recipe(config: ConfigDict) -> None:
 
 def use_muon_recipe(config: ConfigDict) -> None:
     """Sets the default recipe, as on top of `cifar100.py`. It leaves the rate and decay alone."""
-    config.update_from_flattened_dict({name: FIELDS[name].default for name in _SGD_RECIPE})
+    fields = all_fields()
+    config.update_from_flattened_dict({name: fields[name].default for name in _SGD_RECIPE})
     set_heads(config, "linear")

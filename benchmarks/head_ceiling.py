@@ -7,7 +7,6 @@ import argparse
 
 import numpy as np
 
-import aspil_jax.methods  # noqa: F401  (it adds the methods' fields to the config)
 from aspil_jax.data.tasks import load_curriculum
 from aspil_jax.incremental.discriminant import Scatter, discriminant
 from aspil_jax.inference.embedder import embedder_of

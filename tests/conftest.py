@@ -54,7 +54,6 @@ def pytest_unconfigure():
 
 @pytest.fixture(scope="session", autouse=True)
 def _compilation_cache():
-    import aspil_jax.methods  # noqa: F401  (it adds the methods' fields to the config)
     from aspil_jax.system import runtime
 
     runtime.tune_process()

@@ -15,7 +15,7 @@ from tiny import FLAGS, ROOT, tiny_config
 from tiny_mobilenet import write_default_encoder
 
 import aspil_jax
-from aspil_jax.config.fields import FIELDS
+from aspil_jax.config.fields import METHOD_SECTIONS
 from aspil_jax.config.values import resolve
 from aspil_jax.methods import METHODS
 from aspil_jax.models.encoders import DEFAULT_ENCODER
@@ -95,7 +95,7 @@ def test_the_guide_to_your_own_images(succeed, capsys):
 @pytest.mark.slow
 @pytest.mark.xdist_group("trained")
 @mock.patch.dict(METHODS)  # so that the plugin's method and fields are removed afterwards
-@mock.patch.dict(FIELDS)
+@mock.patch.dict(METHOD_SECTIONS)
 def test_the_guide_to_experiments(succeed, monkeypatch):
     plugin, from_python = blocks("experiments.md", "python")
     Path("mine.py").write_text(plugin)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from aspil_jax.cli import COMMANDS
-from aspil_jax.config.fields import DATA_LOCATION, FIELDS
+from aspil_jax.config.fields import DATA_LOCATION, SHARED_FIELDS
 from aspil_jax.errors import InputError
 from aspil_jax.inference import DEFAULT_REJECTED_SHARE
 
@@ -122,7 +122,7 @@ class Parser(argparse.ArgumentParser):
 
     def _refuse(self, word: str, known: list[str]) -> NoReturn:
         name = word.partition("=")[0]
-        if name.lstrip("-") in FIELDS or "." in name.partition("--")[2]:
+        if name.lstrip("-") in SHARED_FIELDS or "." in name.partition("--")[2]:
             close = [_OVERRIDE + name.lstrip("-")]
         else:
             close = difflib.get_close_matches(name, [*known, *COMMANDS], n=1)

@@ -37,7 +37,6 @@ def _run(name: str, words: Sequence[str], owns_process: bool) -> None:
     with _never_collected() if owns_process else contextlib.nullcontext():
         from PIL import Image
 
-        import aspil_jax.methods  # noqa: F401  (it adds the methods' fields to the config)
         from aspil_jax.config.files import run_plugin
         from aspil_jax.data import pixels
 

@@ -4,6 +4,7 @@ docs/config.md explains the fields. The defaults are our most accurate recipe.
 """
 
 import dataclasses
+import importlib
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -44,7 +45,7 @@ def _is_class_order(value: Any) -> bool:
 SHARED_SECTIONS = ("method", "seed", "data", "memory", "model", "train")
 OPTIMISERS = ("muon", "sgd", "adamw")
 
-FIELDS: dict[str, Field] = {
+SHARED_FIELDS: dict[str, Field] = {
     "method": text("aspil"),
     "seed": whole(0, 0),
     "data.name": text("cifar100"),
@@ -117,16 +118,17 @@ class MethodSection:
     is_plugin: bool = False
 
 
-_METHOD_SECTIONS: dict[str, MethodSection] = {}
+METHOD_SECTIONS: dict[str, MethodSection] = {}  # `methods.register` fills it
 _UNLOADED_PLUGIN = MethodSection({}, is_plugin=True)
 
 
-def add_method_section(method: str, section: MethodSection) -> None:
-    """Adds each of the section's fields to every later config, as `method.field`."""
-    for name in _section_of(method).fields:
-        FIELDS.pop(f"{method}.{name}", None)
-    _METHOD_SECTIONS[method] = section
-    FIELDS.update({f"{method}.{name}": field for name, field in section.fields.items()})
+def all_fields() -> dict[str, Field]:
+    """Returns the shared fields, and each method's own as `method.field`."""
+    return SHARED_FIELDS | {
+        f"{method}.{name}": field
+        for method, section in _sections().items()
+        for name, field in section.fields.items()
+    }
 
 
 def may_belong_to_a_plugin(name: str) -> bool:
@@ -161,4 +163,10 @@ def affects_some_method(name: str) -> bool:
 
 
 def _section_of(method: str) -> MethodSection:
-    return _METHOD_SECTIONS.get(method, _UNLOADED_PLUGIN)
+    return _sections().get(method, _UNLOADED_PLUGIN)
+
+
+def _sections() -> dict[str, MethodSection]:
+    # The built-in methods register on import, and would otherwise pass for unloaded plugins.
+    importlib.import_module("aspil_jax.methods")
+    return METHOD_SECTIONS

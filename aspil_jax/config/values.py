@@ -9,7 +9,8 @@ from typing import Any
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from aspil_jax.config.fields import FIELDS, affects_results, may_belong_to_a_plugin
+from aspil_jax.config.field_kinds import Field
+from aspil_jax.config.fields import affects_results, all_fields, may_belong_to_a_plugin
 from aspil_jax.errors import InputError
 
 _SWITCH_WORDS = {"true": True, "1": True, "false": False, "0": False}
@@ -21,8 +22,9 @@ def default_config() -> ConfigDict:
 
 
 def _from_flat(values: Mapping[str, Any]) -> ConfigDict:
-    complete = {name: field.default for name, field in FIELDS.items()} | {
-        name: _checked(name, value) for name, value in values.items()
+    fields = all_fields()
+    complete = {name: field.default for name, field in fields.items()} | {
+        name: _checked(name, _field_in(fields, name), value) for name, value in values.items()
     }
     return ConfigDict(traverse_util.unflatten_dict(complete, sep=".")).lock()
 
@@ -43,8 +45,8 @@ def resolve(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
 
 def resolve_stored(stored: Mapping[str, Any]) -> ConfigDict:
     """Resolves a saved config, leaving out the fields of any plugin that is not loaded now."""
-    values = flatten(stored)
-    kept = [name for name in values if name in FIELDS or not may_belong_to_a_plugin(name)]
+    values, fields = flatten(stored), all_fields()
+    kept = [name for name in values if name in fields or not may_belong_to_a_plugin(name)]
     return resolve(_from_flat({name: values[name] for name in kept}))
 
 
@@ -71,19 +73,18 @@ def differences(
 
 def affecting_results(config: ConfigDict) -> dict[str, Any]:
     values = flatten(config)
-    return {name: values[name] for name in FIELDS if affects_results(name, config.method)}
+    return {name: values[name] for name in all_fields() if affects_results(name, config.method)}
 
 
-def _require_known(name: str) -> None:
-    if name not in FIELDS:
-        close = difflib.get_close_matches(name, FIELDS, n=1)
+def _field_in(fields: Mapping[str, Field], name: str) -> Field:
+    if name not in fields:
+        close = difflib.get_close_matches(name, fields, n=1)
         hint = f"Did you mean {close[0]}?" if close else "docs/config.md lists the fields."
         raise InputError(f"The config has no field {name!r}. {hint}")
+    return fields[name]
 
 
-def _checked(name: str, value: Any) -> Any:
-    _require_known(name)
-    field = FIELDS[name]
+def _checked(name: str, field: Field, value: Any) -> Any:
     if isinstance(value, list):  # JSON has no tuples
         value = tuple(value)
     if not field.accepts(value):
@@ -97,8 +98,7 @@ def _checked(name: str, value: Any) -> Any:
 
 def _parsed(name: str, text: str) -> Any:
     """Returns the value that `text` spells, or else the text itself for `_checked` to refuse."""
-    _require_known(name)
-    default = FIELDS[name].default
+    default = _field_in(all_fields(), name).default
     if isinstance(default, str):
         return text
     if isinstance(default, bool):

@@ -5,7 +5,7 @@ import warnings
 import jax
 from ml_collections import ConfigDict
 
-from aspil_jax.config.fields import FIELDS
+from aspil_jax.config.fields import SHARED_FIELDS
 from aspil_jax.data.augment.pipelines import AUGMENTATIONS, WITHOUT_FLIPS
 from aspil_jax.errors import InputError, require_choice
 from aspil_jax.methods.method import Method
@@ -23,7 +23,7 @@ def setup_of(config: ConfigDict, method: Method, augment: str) -> Setup:
     _require_even_batches(config, method)
     train = config.train
     momentum = train.momentum if method.momentum is None else method.momentum
-    if train.momentum not in (momentum, FIELDS["train.momentum"].default):
+    if train.momentum not in (momentum, SHARED_FIELDS["train.momentum"].default):
         warnings.warn(
             f"train.momentum does not reach {config.method}, which has its own of {momentum} in "
             f"this config. Set {config.method}.momentum instead.",

@@ -4,7 +4,7 @@ import dataclasses
 
 from ml_collections import ConfigDict
 
-from aspil_jax.config.fields import add_method_section
+from aspil_jax.config.fields import METHOD_SECTIONS
 from aspil_jax.errors import InputError, require_choice
 from aspil_jax.methods import (
     abd,
@@ -60,7 +60,7 @@ METHODS: dict[str, Declare] = {}
 def register(name: str, entry: MethodEntry) -> None:
     """Makes `name` a value of `method`, and adds the method's fields to the config."""
     METHODS[name] = entry.declare
-    add_method_section(name, entry.section)
+    METHOD_SECTIONS[name] = entry.section
 
 
 for _entry in _BUILT_IN:

@@ -13,7 +13,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
-from aspil_jax.config.fields import FIELDS
+from aspil_jax.config.fields import all_fields
 from aspil_jax.config.values import flatten
 from aspil_jax.data.known_images import ImageHash, Origin
 from aspil_jax.data.layouts import FORMAT_1_LAYOUT
@@ -111,7 +111,8 @@ def current_config(stored: Mapping[str, Any]) -> dict[str, Any]:
     values = _with_plugins_renamed(_without_removed_fields(flatten(stored)))
     if values.get("data.name") == "folders" and values.get("data.task_sizes"):
         values.setdefault("data.layout", FORMAT_1_LAYOUT)  # its split must stay as it was
-    values = {name: field.default for name, field in FIELDS.items()} | _EARLIER_DEFAULTS | values
+    defaults = {name: field.default for name, field in all_fields().items()}
+    values = defaults | _EARLIER_DEFAULTS | values
     values |= {name: values["train.weight_decay"] for name in _LATER_DECAYS if values[name] == -1}
     if values["aspil.momentum"] == -1:
         values["aspil.momentum"] = None
@@ -140,8 +141,8 @@ def _with_plugins_renamed(values: dict[str, Any]) -> dict[str, Any]:
 
 def values_as_begun(stored: ConfigDict, given: ConfigDict) -> dict[str, Any]:
     """Returns the values that an older run keeps, where a later release changed `given`'s."""
-    then, now = flatten(stored), flatten(given)
-    changed = {name: FIELDS[name].default for name in _EARLIER_DEFAULTS}
+    then, now, fields = flatten(stored), flatten(given), all_fields()
+    changed = {name: fields[name].default for name in _EARLIER_DEFAULTS}
     changed |= _ADDED_TO_THE_PAPERS_CONFIG | (_OF_FOLDERS if now["data.name"] == "folders" else {})
     kept = {name: then[name] for name, value in changed.items() if now[name] == value}
     is_divided_as_in_format_1 = then["data.layout"] == FORMAT_1_LAYOUT

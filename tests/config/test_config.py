@@ -5,11 +5,11 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from tiny import ROOT, tiny_config
+from tiny import ROOT, output_of, python, tiny_config
 
 import aspil_jax
 from aspil_jax import extend, recipes
-from aspil_jax.config.fields import FIELDS
+from aspil_jax.config.fields import METHOD_SECTIONS, all_fields
 from aspil_jax.config.values import (
     differences,
     flatten,
@@ -61,7 +61,7 @@ def test_a_stored_config_that_lacks_a_field_takes_its_default():
 def test_the_manual_lists_every_config_field():
     manual = (ROOT / "docs/config.md").read_text(encoding="utf-8")
     listed = set(re.findall(r"`([\w.]+)`", manual))
-    assert set(FIELDS) - listed == set()
+    assert set(all_fields()) - listed == set()
 
 
 @pytest.mark.parametrize("file", BUNDLED, ids=lambda file: file.name)
@@ -164,7 +164,7 @@ def test_set_rates_reaches_every_method():
 
 @pytest.mark.parametrize("file", BUNDLED, ids=lambda file: file.stem)
 @mock.patch.dict(METHODS)
-@mock.patch.dict(FIELDS)
+@mock.patch.dict(METHOD_SECTIONS)
 def test_a_plugin_keeps_its_own_rate_unless_the_config_sets_all_rates(file):
     extend.add_method("mine", lambda _: None, fields={"rate": 0.5})
     shared = {"folder": 0.03, "quickstart": 0.03, "folder_pretrained": 0.02, "imagenet_r": 1e-3}
@@ -177,8 +177,13 @@ def test_a_stored_config_may_hold_an_unloaded_plugins_fields_but_no_unknown_one_
         resolve_stored({"wa": {"later": 1}})
 
 
+def test_a_stored_config_keeps_a_methods_fields_whatever_has_been_imported():
+    code = "from aspil_jax.config.values import *; print(resolve_stored({'wa': {'rate': 7}}).wa)"
+    assert "rate: 7.0" in output_of(python("-c", code))
+
+
 def test_every_numeric_field_has_a_range():
-    for name, field in FIELDS.items():
+    for name, field in all_fields().items():
         if type(field.default) in (int, float) and name != "train.snapshot_seconds":
             for huge in ("1e308", "-1e308", "1" + "0" * 400):
                 with pytest.raises(aspil_jax.InputError, match=f"{name} must be .*[0-9]"):

@@ -8,7 +8,7 @@ from lessons import files_of
 from tiny import QUICKSTART, ROOT
 
 from aspil_jax.cli import sweep as sweep_command
-from aspil_jax.config.fields import FIELDS
+from aspil_jax.config.fields import METHOD_SECTIONS
 from aspil_jax.config.values import differences, flatten
 from aspil_jax.errors import TrainingDivergedError
 from aspil_jax.methods import METHODS, declare_method
@@ -253,7 +253,7 @@ extend.add_method("mine", lambda config: extend.one_stage(config, terms=terms))
 
 @pytest.mark.slow
 @mock.patch.dict(METHODS)
-@mock.patch.dict(FIELDS)
+@mock.patch.dict(METHOD_SECTIONS)
 def test_any_config_is_swept_in_pairs_and_a_changed_plugin_is_refused(cli, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sweep_command, "write_report", mock.Mock())
