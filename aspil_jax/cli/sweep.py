@@ -15,14 +15,7 @@ from aspil_jax.report.tables import Table, as_text
 from aspil_jax.sweeps.catalogue import all_sweeps
 from aspil_jax.sweeps.comparison import comparison_jobs, paired_table
 from aspil_jax.sweeps.repeats import Repeats, with_differences
-from aspil_jax.sweeps.run import (
-    Job,
-    beside_the_paper,
-    finished_groups,
-    jobs_in_rows,
-    plan_jobs,
-    run_jobs,
-)
+from aspil_jax.sweeps.run import Job, beside_the_paper, finished_groups, plan_jobs, run_jobs
 from aspil_jax.system import runtime
 
 
@@ -35,10 +28,10 @@ def _reproduce(flags: Namespace, overrides: dict[str, str]) -> None:
     require_choice("The sweep", flags.name, sweeps := all_sweeps())  # with any plugin's methods
     sweep, size = sweeps[flags.name], flags.protocol or "full"
     root = Path(flags.workdir).expanduser() / size
-    jobs = plan_jobs(sweep, size, _repeats(flags), overrides, root)
-    if flags.only is not None:
-        jobs = jobs_in_rows(jobs, rows := _items(flags.only))
-        sweep = sweep._replace(rows=[row for row in sweep.rows if row.name in rows])
+    only = [] if flags.only is None else _items(flags.only)
+    jobs = plan_jobs(sweep, size, _repeats(flags), overrides, root, only)
+    if only:
+        sweep = sweep._replace(rows=[row for row in sweep.rows if row.name in only])
     protocols = {row.name: row.protocol for row in sweep.rows}
     if flags.against:
         require_choice("--against", flags.against, protocols)

@@ -40,9 +40,14 @@ class Job(NamedTuple):
 
 
 def plan_jobs(
-    sweep: Sweep, size: str, repeats: Repeats, overrides: Mapping[str, str], root: Path
+    sweep: Sweep,
+    size: str,
+    repeats: Repeats,
+    overrides: Mapping[str, str],
+    root: Path,
+    only: Collection[str] = (),
 ) -> list[Job]:
-    """Returns the sweep's jobs, after checking that each one can run in its workdir.
+    """Returns the jobs of all rows or `only` some, after checking that each can run in its workdir.
 
     They are ordered repeat by repeat, so that a sweep cut short has a figure for as many rows as
     it can.
@@ -57,7 +62,7 @@ def plan_jobs(
         for changes in repeats.changes(resolve(with_overrides(file, overrides)))
         for row in sweep.rows
     ]
-    return checked_jobs(jobs, file, overrides)
+    return checked_jobs(jobs, file, overrides, only)
 
 
 def require_not_overridden(varied: set[str], overrides: Mapping[str, str], flags: str) -> None:
@@ -65,13 +70,21 @@ def require_not_overridden(varied: set[str], overrides: Mapping[str, str], flags
         raise InputError(f"This sweep sets {taken[0]} itself. Choose runs with {flags}.")
 
 
-def checked_jobs(jobs: Sequence[Job], file: ConfigDict, typed: Collection[str]) -> list[Job]:
-    """Returns the jobs as they will run. Any refusal comes before the first run's hours."""
+def checked_jobs(
+    jobs: Sequence[Job], file: ConfigDict, typed: Collection[str], only: Collection[str] = ()
+) -> list[Job]:
+    """Returns the jobs as they will run. Any refusal comes before the first run's hours.
+
+    Rows that `only` leaves out still count as readers of a setting, so that the parts of one sweep
+    can take the same flags. Nothing else about them is checked.
+    """
     folders = [(job.row, Workdir(job.workdir)) for job in jobs]
     if all(folder.checkpoints.is_empty() for _, folder in folders):
         configs = list({job.row: job.config for job in jobs}.values())
         require_changes_read([file], configs, typed)
         require_file_read(file, configs)
+    if only:
+        jobs = _jobs_in_rows(jobs, only)
     # A row's runs are averaged, so all take the settings of one that an earlier release began.
     older = {
         row: folder for row, folder in folders if folder.checkpoints.began_in_an_older_format()
@@ -133,7 +146,7 @@ def run_jobs(jobs: Sequence[Job], time_limit: float) -> SweepStop:
     return SweepStop(diverged, out_of_time=False)
 
 
-def jobs_in_rows(jobs: Sequence[Job], rows: Collection[str]) -> list[Job]:
+def _jobs_in_rows(jobs: Sequence[Job], rows: Collection[str]) -> list[Job]:
     names = list(dict.fromkeys(job.row for job in jobs))
     if unknown := [name for name in rows if name not in names]:
         raise InputError(f"This sweep has no run {unknown[0]!r}; choose from {', '.join(names)}.")

@@ -127,6 +127,16 @@ def test_a_table_repeats_over_class_orders_and_pairs_its_rows(sweep, tmp_path, m
     assert summary([Group("one order", group.runs[:1])]).header[1] == "Seeds"
 
 
+@pytest.mark.slow
+def test_a_row_that_is_left_out_does_not_stop_the_others(sweep):
+    assert sweep("table1", "--only=er", "--time_limit=0")[0] == 3
+    wider = {"model.width": "16"}
+    status, _, errors = sweep("table1", "--only=lwf", "--time_limit=0", **wider)
+    assert (status, "Running lwf" in errors) == (3, True), errors
+    status, _, errors = sweep("table1", "--only=lwf,er", **wider)
+    assert (status, "model.width: 8 in the workdir" in errors) == (2, True), errors
+
+
 def test_rows_of_different_protocols_are_not_paired(cli, tmp_path, monkeypatch):
     def finished(job):
         results = dict.fromkeys(("forgetting", "average_accuracy", "final_accuracy"), len(job.row))
