@@ -1,6 +1,5 @@
 """A report's folder. It replaces the files of an earlier report, and no others."""
 
-import contextlib
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -20,24 +19,28 @@ class ReportFolder:
         nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
         if not nearest.is_dir():
             raise InputError(f"{nearest} is a file, and a report needs a folder. Choose another.")
-        self._earlier: set[str] = set()
-        with contextlib.suppress(FileNotFoundError):
-            names = (path / _LEDGER).read_text(errors="replace").split()
-            self._earlier = set(filter(_REPORT_FILE.fullmatch, names))
-        self._require_free([PAGE])
+        self._require_free([PAGE], self._earlier_files())
 
     def replace_with(self, files: Mapping[str, bytes]) -> None:
-        self._require_free(files)
-        self._write(_LEDGER, "\n".join(sorted({*self._earlier, *files})).encode())
+        earlier = self._earlier_files()  # another part of a sweep may have reported meanwhile
+        self._require_free(files, earlier)
+        self._write(_LEDGER, "\n".join(sorted({*earlier, *files})).encode())
         for name, content in files.items():
             self._write(name, content)
-        for name in self._earlier - files.keys():
+        for name in earlier - files.keys():
             (self.path / name).unlink(missing_ok=True)
         self._write(_LEDGER, "\n".join(files).encode())
 
-    def _require_free(self, names: Iterable[str]) -> None:
+    def _earlier_files(self) -> set[str]:
+        try:
+            names = (self.path / _LEDGER).read_text(errors="replace").split()
+        except FileNotFoundError:
+            return set()
+        return set(filter(_REPORT_FILE.fullmatch, names))
+
+    def _require_free(self, names: Iterable[str], earlier: set[str]) -> None:
         for name in names:
-            if name not in self._earlier and (self.path / name).exists():
+            if name not in earlier and (self.path / name).exists():
                 raise InputError(
                     f"{self.path / name} is not from an earlier report, and would be overwritten. "
                     "Move it away, or choose another folder."

@@ -14,6 +14,7 @@ from aspil_jax.errors import TrainingDivergedError
 from aspil_jax.methods import METHODS, declare_method
 from aspil_jax.report import compose
 from aspil_jax.report.drawing import Picture
+from aspil_jax.report.folder import ReportFolder
 from aspil_jax.report.paper_figures import figure_11, figure_14
 from aspil_jax.report.runs import Group, find_groups
 from aspil_jax.report.summaries import summary
@@ -135,6 +136,14 @@ def test_a_row_that_is_left_out_does_not_stop_the_others(sweep):
     assert (status, "Running lwf" in errors) == (3, True), errors
     status, _, errors = sweep("table1", "--only=lwf,er", **wider)
     assert (status, "model.width: 8 in the workdir" in errors) == (2, True), errors
+
+
+def test_parts_of_a_sweep_that_began_together_replace_each_others_report(tmp_path):
+    first, second = ReportFolder(tmp_path), ReportFolder(tmp_path)
+    first.replace_with({"report.html": b"first", "tables/first.md": b""})
+    second.replace_with({"report.html": b"second"})
+    assert (tmp_path / "report.html").read_bytes() == b"second"
+    assert not (tmp_path / "tables/first.md").exists()
 
 
 def test_rows_of_different_protocols_are_not_paired(cli, tmp_path, monkeypatch):
