@@ -76,7 +76,7 @@ def checked_jobs(
     """Returns the jobs as they will run. Any refusal comes before the first run's hours.
 
     Rows that `only` leaves out still count as readers of a setting, so that the parts of one sweep
-    can take the same flags. Nothing else about them is checked.
+    can take the same flags. Their workdirs may hold other runs.
     """
     folders = [(job.row, Workdir(job.workdir)) for job in jobs]
     if all(folder.checkpoints.is_empty() for _, folder in folders):
