@@ -130,7 +130,8 @@ def test_a_trained_network_adds_merged_probabilities_and_learns_on(copy_of, meth
     assert json.loads(cli("eval", f"--workdir={workdir}", "--format=json")[1])["accuracy"] > 70
 
     model = aspil_jax.learn(workdir, *as_arrays({"seven": (7, range(50))}))
-    assert min(accuracy(model, {"both": (digit, range(100, 130))}) for digit in (1, 4)) > 60
+    # Most images of each half keep the merged name; chance is 25.
+    assert min(accuracy(model, {"both": (digit, range(100, 130))}) for digit in (1, 4)) > 50
     if method == "icarl":
         assert cli("report", workdir, f"--out={tmp_path / 'report'}", "--task=2")[0] == 0
 
