@@ -41,7 +41,7 @@ def set_heads(config: ConfigDict, head: str) -> None:
 
 
 def use_sgd_recipe(config: ConfigDict) -> None:
-    """Sets the paper's optimiser, schedule and head, with ASPIL fitted to a few dozen epochs."""
+    """Sets the paper's optimiser and schedule, with ASPIL's head and weights for short runs."""
     config.update_from_flattened_dict(_SGD_RECIPE)
 
 

@@ -18,6 +18,7 @@ def get_config() -> ConfigDict:
     config.data.augment = "basic"
 
     config.aspil.rate = 2.0
+    config.aspil.head = "cosine"  # section 2.2; with `l2`, decay wipes out the old classes' logits
     config.aspil.isolation_share = 0.5
     config.aspil.head_epochs = 100
     config.aspil.old_ratio = 0.5

@@ -27,6 +27,6 @@ def get_config() -> ConfigDict:
     config.train.weight_decay = 5e-3
 
     recipes.set_rates(config, 0.03)
-    recipes.set_heads(config, "cosine")  # the paper's head needs more steps than a folder gives
+    recipes.set_heads(config, "cosine")  # the `l2` head needs more steps than a folder gives
     config.aspil.margin_weight = 0.1
     return config

@@ -57,7 +57,11 @@ _EARLIER_DEFAULTS = {
     "adjusted_kd.kd_weight": 1.0,
     **dict.fromkeys(_LATER_DECAYS, -1.0),
 }
-_ADDED_TO_THE_PAPERS_CONFIG = {"aspil.momentum": 0.0, "aspil.decay_vectors": False}  # in format 2
+_ADDED_TO_THE_PAPERS_CONFIG = {
+    "aspil.momentum": 0.0,  # in format 2
+    "aspil.decay_vectors": False,  # in format 2
+    "aspil.head": "cosine",  # in format 4
+}
 
 _OF_FOLDERS = {  # in the configs for folders, since format 4
     "data.fit": "stretch",
@@ -143,8 +147,9 @@ def values_as_begun(stored: ConfigDict, given: ConfigDict) -> dict[str, Any]:
     """Returns the values that an older run keeps, where a later release changed `given`'s."""
     then, now, fields = flatten(stored), flatten(given), all_fields()
     changed = {name: fields[name].default for name in _EARLIER_DEFAULTS}
-    changed |= _ADDED_TO_THE_PAPERS_CONFIG | (_OF_FOLDERS if now["data.name"] == "folders" else {})
-    kept = {name: then[name] for name, value in changed.items() if now[name] == value}
+    changed |= _OF_FOLDERS if now["data.name"] == "folders" else {}
+    of_today = [*changed.items(), *_ADDED_TO_THE_PAPERS_CONFIG.items()]
+    kept = {name: then[name] for name, value in of_today if now[name] == value}
     is_divided_as_in_format_1 = then["data.layout"] == FORMAT_1_LAYOUT
     return kept | ({"data.layout": FORMAT_1_LAYOUT} if is_divided_as_in_format_1 else {})
 

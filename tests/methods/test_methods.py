@@ -11,6 +11,7 @@ from aspil_jax.config.values import with_overrides
 from aspil_jax.inference.embedder import embedder_of
 from aspil_jax.learners.plan import make_plan
 from aspil_jax.methods import METHODS, declare_method
+from aspil_jax.models.head import HEADS, DenseHead
 from aspil_jax.models.network import parameter_declarations
 from aspil_jax.models.variables import parameters_without_head
 from aspil_jax.storage.workdir import Workdir
@@ -40,6 +41,18 @@ def test_cifar100_declares_the_papers_stages():
     ]
     l1 = [getattr(s.policy, "l1_weight", None) for s in method.first_task + method.later_tasks]
     assert l1 == [None, 1e-4, None, 1e-4, None]
+
+
+@pytest.mark.parametrize("file", ["cifar100.py", "mini_imagenet.py", "cub200.py"])
+def test_weight_decay_cannot_shrink_an_old_classs_logit_under_the_papers_recipe(file):
+    method = declared(file)
+    head = DenseHead(3, HEADS[method.architecture.head])
+    features, kernel = np.random.default_rng(0).random((2, 3, 3), np.float32)
+    params = {"kernel": kernel, "scale": np.float32(10), "bias": np.zeros(3, np.float32)}
+    decayed = params | {"kernel": kernel * np.array([0.01, 0.1, 1], np.float32)}
+    before, after = (head.apply({"params": each}, features, None) for each in (params, decayed))
+    np.testing.assert_allclose(after, before, atol=1e-4)
+    assert not method.decays_vectors  # which spares the head's scale
 
 
 @pytest.mark.parametrize(
