@@ -2,8 +2,8 @@
 
     python -m aspil_jax.main --config=configs/cifar100_best.py
 
-It needs a GPU, and has NOT been run. Its network is one region's, so give the methods of a fixed
-size `cifar100_muon.py` instead.
+It needs a GPU, and has NOT been run to its end. Its network is one region's, so give the methods of
+a fixed size `cifar100_muon.py` instead.
 """
 
 from ml_collections import ConfigDict

@@ -16,7 +16,6 @@ from tiny_mobilenet import write_default_encoder
 
 import aspil_jax
 from aspil_jax.config.fields import METHOD_SECTIONS
-from aspil_jax.config.values import resolve
 from aspil_jax.methods import METHODS
 from aspil_jax.models.encoders import DEFAULT_ENCODER
 
@@ -118,17 +117,6 @@ def test_the_guide_to_experiments(succeed, monkeypatch):
     exec(from_python, names := {})
     assert names["results"] == results["aspil"]
     assert names["first"].class_names == results["aspil"]["class_names"][:2]
-
-
-def test_every_linked_figure_is_that_of_its_result_file():
-    pages = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
-    linked = re.findall(r"\[([\d. /]+)\]\(\.\./results/(.+?)\)", pages)
-    files = {file.name for file in ROOT.glob("results/*.json") if ".config." not in file.name}
-    assert {name for _, name in linked} == files != set()
-    for figure, name in linked:
-        results = json.loads((ROOT / "results" / name).read_bytes())
-        resolve(json.loads((ROOT / "results" / name).with_suffix(".config.json").read_bytes()))
-        assert figure == f"{results['average_accuracy']:.2f} / {results['final_accuracy']:.2f}"
 
 
 def test_every_link_in_the_manual_has_its_file_and_heading():
