@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from aspil_jax.incremental.metrics import comparable, forgetting
-from aspil_jax.report.drawing import Picture, canvas, label
+from aspil_jax.report.drawing import Picture, canvas, label, tick_whole_numbers
 from aspil_jax.report.idle_parts import SIGNS
 from aspil_jax.report.measures import COSTS, cost_by_task, measured, new_accuracy, square_matrix
 from aspil_jax.report.runs import Group, Results
@@ -56,7 +55,7 @@ def _lines(
         for group, (style, colour) in zip(groups, itertools.cycle(styles)):
             _line(axes, group, group.values(measure), style, f"C{colour}")
         axes.set(xlabel="Classes learned", ylabel=title)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+        tick_whole_numbers(axes.xaxis)
         axes.grid(alpha=0.3)
     figure.legend(handles=all_axes[0].lines, loc="outside right upper", frameon=False)
     return figure
@@ -98,7 +97,7 @@ def activity(group: Group) -> list[Picture]:
         axes.axhline(SIGNS[key].least, color="grey", linestyle=":")
         axes.set(xlabel="Classes learned", ylabel=f"{SIGNS[key].title} (%)", ymargin=0.1)
         axes.set_ylim(bottom=0)
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        tick_whole_numbers(axes.xaxis)
     caption = "How much each part acts after each task. It is idle if every line is under the dots."
     return [Picture.of(figure, "parts", caption)]
 

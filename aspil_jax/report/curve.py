@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from aspil_jax.incremental.metrics import first_comparable
+from aspil_jax.report.drawing import tick_whole_numbers
 from aspil_jax.report.text import percent
 
 
@@ -33,7 +33,7 @@ def draw_curve(results: Mapping[str, Any], file: Path) -> None:
         ylabel=f"Accuracy on the {kind} images (%)",
         ylim=(-2, 102),
     )
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    tick_whole_numbers(axes.xaxis)
     axes.grid(alpha=0.3)
     axes.legend()
     figure.savefig(file)

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import matplotlib
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from aspil_jax.system.terminal import printable
 
@@ -50,6 +52,14 @@ def report_style() -> Iterator[None]:
 
 def canvas(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
+
+
+def tick_whole_numbers(*axes: Axis) -> None:
+    """Keeps fractions off axes that count classes, channels or epochs, even if only one shows."""
+    for axis in axes:
+        axis.set_major_locator(
+            MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
+        )
 
 
 def label(name: str) -> str:

@@ -7,7 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
 from aspil_jax.incremental.regions import Regions
-from aspil_jax.report.drawing import NEW_COLOUR, OLD_COLOUR, Picture, canvas, label
+from aspil_jax.report.drawing import (
+    NEW_COLOUR,
+    OLD_COLOUR,
+    Picture,
+    canvas,
+    label,
+    tick_whole_numbers,
+)
 from aspil_jax.report.inspection import Inspection
 
 _MOST_NAMED_CLASSES = 30
@@ -33,6 +40,7 @@ def draw_confusion(axes: Axes, counts: np.ndarray, task_sizes: Sequence[int]) ->
         for draw in (axes.axhline, axes.axvline):
             draw(end - 0.5, color="grey", linewidth=0.5)
     axes.set(xlabel="Predicted class", ylabel="True class")
+    tick_whole_numbers(axes.xaxis, axes.yaxis)
     return axes.imshow(shares, vmin=0, vmax=100, cmap="Blues", interpolation="nearest")
 
 
@@ -84,6 +92,7 @@ def _gammas(inspection: Inspection, regions: Regions) -> Picture:
             "The BatchNorm scales, and each layer's old share. A residual stream is one layer."
         )
     histogram.set(xlabel="|γ|", ylabel="Channels")
+    tick_whole_numbers(histogram.yaxis)
     return Picture.of(figure, "gammas", caption)
 
 
@@ -104,6 +113,7 @@ def _masks(inspection: Inspection, masks: dict[int, dict[str, np.ndarray]]) -> P
         by_channel = np.array([masks[task][level].mean((0, 1)) for task in tasks])
         axes.imshow(by_channel, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
         axes.set(title=f"{level}: mean {by_channel.mean():.2f}", xlabel="Live channel")
+        tick_whole_numbers(axes.xaxis)
     step = 1 + len(tasks) // (_MOST_MAPS + 1)
     strips[0].set(ylabel="Task", yticks=range(0, len(tasks), step), yticklabels=tasks[::step])
     caption = f"SLM's masks, averaged over each task's {inspection.images_are} (figure 12)."

@@ -3,10 +3,8 @@
 import itertools
 from collections.abc import Callable, Sequence
 
-from matplotlib.ticker import MaxNLocator
-
 from aspil_jax.errors import InputError
-from aspil_jax.report.drawing import Picture, canvas, label
+from aspil_jax.report.drawing import Picture, canvas, label, tick_whole_numbers
 from aspil_jax.report.logged_losses import logged_losses
 from aspil_jax.report.network_charts import draw_confusion
 from aspil_jax.report.runs import Group
@@ -56,7 +54,7 @@ def figure_14(groups: Sequence[Group]) -> list[Picture]:
             name = f"{label(group.name)}: {results['accuracy'][task - 1]:.1f}%"
             axes.plot(range(1, len(of_task) + 1), of_task, label=name)
             axes.set(title=f"Task {task}", xlabel="Epoch of integration")
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+            tick_whole_numbers(axes.xaxis)
             axes.legend()
     panels[0].set_ylabel("Cross-entropy")
     caption = "Training with and without the margin loss, and the accuracy after it (figure 14)."

@@ -14,7 +14,8 @@ from lessons import MONDAY, TUESDAY, files_of
 from PIL import Image
 from tiny import ROOT
 
-from aspil_jax.report import charts, tables
+from aspil_jax.report import charts, network_charts, tables
+from aspil_jax.report.drawing import canvas, tick_whole_numbers
 from aspil_jax.report.fairness import warnings_about
 from aspil_jax.report.idle_parts import idle_parts
 from aspil_jax.report.inspection import Inspection
@@ -137,6 +138,16 @@ def test_seeds_become_a_mean_and_a_band(variant, tmp_path):
     (band,) = axes.collections
     corners = {tuple(corner) for corner in band.get_paths()[0].vertices}
     assert corners == {(2, 90), (5, 60), (5, 80), (7, 50)}
+
+
+@pytest.mark.parametrize("classes", [2, 15, 20])
+def test_an_axis_of_classes_has_whole_numbers(classes):
+    confusion, curve = canvas(8, 4).subplots(1, 2)
+    network_charts.draw_confusion(confusion, np.eye(classes), [classes])
+    curve.plot([classes], [90])  # a run of one task
+    tick_whole_numbers(curve.xaxis)
+    for axis in (confusion.xaxis, confusion.yaxis, curve.xaxis):
+        assert {tick % 1 for tick in axis.get_ticklocs()} == {0}
 
 
 @pytest.mark.parametrize(
