@@ -13,7 +13,7 @@ class Sign(NamedTuple):
     title: str
     least: float  # under this, the part counts as idle
     message: str
-    field: str  # the first one to check
+    fields: str  # those to check first
 
 
 SIGNS = {
@@ -27,7 +27,7 @@ SIGNS = {
         "Revived channels kept",
         10,
         "Isolation is idle: it keeps {} of the revived channels",
-        "aspil.ranking and aspil.isolation_share",
+        "aspil.old_ratio, aspil.ranking and aspil.isolation_share",
     ),
     "closed_share": Sign(
         "SLM's masks closed",
@@ -53,6 +53,6 @@ def idle_parts(results: Mapping[str, Any]) -> dict[str, str]:
             finding = sign.message.format(f"{math.floor(10 * value) / 10}%")
             messages[key] = (
                 f"{finding} after task {len(results['task_sizes'])}, where {sign.least}% or more "
-                f"is usual. For a new run, check {sign.field} in docs/method.md."
+                f"is usual. For a new run, check {sign.fields} in docs/config.md."
             )
     return messages

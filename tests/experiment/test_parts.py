@@ -2,13 +2,14 @@
 
 import copy
 import functools
+import re
 
 import flax.linen as nn
 import jax
 import numpy as np
 import pytest
 from flax import traverse_util
-from tiny import SGD_CONFIG, second_task_stage, state_after, tiny_config
+from tiny import ROOT, SGD_CONFIG, second_task_stage, state_after, tiny_config
 
 import aspil_jax
 from aspil_jax.data.tasks import load_curriculum
@@ -163,7 +164,11 @@ def test_a_run_warns_of_each_idle_part_once_and_before_its_end(cli, tmp_path, mo
 def test_each_sign_is_reported_just_under_its_bound(key):
     assert idle_parts(ACTING) == {}
     lower = (0.99 * np.array(ACTING[key][-1])).tolist()
-    assert idle_parts({**ACTING, key: [None, lower]}).keys() == {key}
+    ((reported, message),) = idle_parts({**ACTING, key: [None, lower]}).items()
+    assert reported == key
+    *fields, page = re.findall(r"[a-z/]+\.\w+", message)
+    text = (ROOT / page).read_text(encoding="utf-8")
+    assert {field for field in fields if f"`{field}`" in text} == set(fields) != set()
 
 
 @pytest.mark.parametrize(("method", "own"), [("aspil", None), ("icarl", 0)])
