@@ -5,6 +5,7 @@ import re
 import statistics
 
 import numpy as np
+import pytest
 from tiny import ROOT
 
 from aspil_jax.config.values import resolve
@@ -52,3 +53,49 @@ def test_the_gpu_table_has_the_benchmarks_medians():
     for name, rounds in steps.items():
         ms, gb = (statistics.median(r[""][key] for r in rounds) for key in ("step_ms", "device_gb"))
         assert re.search(rf"(?i)\| {name} \| \w+ \| {ms:.2f} \| {gb:.2f} \|", PAGES)
+
+
+def test_a_figure_beside_a_link_is_that_runs_forgetting():
+    beside = re.findall(r"\[[\d.]+ / [\d.]+\]\(\.\./results/([^)]+)\) \| ([\d.]+) \|", PAGES)
+    assert len(beside) > 20
+    assert [f"{read(name)['forgetting']:.1f}" for name, _ in beside] == [f for _, f in beside]
+
+
+def mean_of(runs, *keys):
+    """Returns the means over the result files whose names start with `runs`."""
+    files = [file for file in ROOT.glob(f"results/{runs}.*json") if ".config." not in file.name]
+    return np.mean([[read(file.name)[key] for key in keys] for file in files], 0)
+
+
+def ours(claim):
+    (row,) = (line for line in PAGES.splitlines() if re.match(rf"\| [^|]+\| {claim}", line))
+    return [float(n) for n in re.findall(r"-?\d+\.\d", row.split("|")[3].replace("\u2212", "-"))]
+
+
+@pytest.mark.parametrize(
+    ("claim", "run", "other"),
+    [
+        ("On CIFAR-100, ASPIL leads", "reduced-icarl", "reduced-aspil"),
+        ("On miniImageNet, it leads", "small-mini_imagenet-aspil", "small-mini_imagenet-icarl"),
+        ("GBF adds", "reduced-table8-aspil-*", "reduced-table8-no-gbf-*"),
+        ("The margin loss adds", "reduced-table8-aspil-*", "reduced-table8-no-margin-*"),
+        ("SLM adds 3.56", "reduced-table8-aspil-*", "reduced-table8-no-slm-*"),
+        ("Isolation adds", "reduced-table8-aspil-*", "reduced-table8-no-isolation-*"),
+        ("With GBF, ResNet-50", "reduced-width16-resnet50", "reduced-width16-resnet18"),
+    ],
+)
+def test_a_lead_beside_the_papers_claim_is_that_of_two_runs(claim, run, other):
+    keys = "average_accuracy", "final_accuracy"
+    assert ours(claim) == pytest.approx(mean_of(run, *keys) - mean_of(other, *keys), abs=0.051)
+
+
+def test_the_ranges_beside_the_papers_claims_are_those_of_the_runs():
+    def averages(*runs):
+        return np.concatenate([mean_of(f"reduced-{run}", "average_accuracy") for run in runs])
+
+    fixed = averages("table9-old-20", "table9-old-40", "table9-old-60", "aspil")
+    growing = averages("table10-old-40-to-60", "table10-old-50-to-70")
+    backbones = averages("width16-resnet18", "width16-resnet50", "width16-vgg16")
+    assert ours("From 20% to 80%") == pytest.approx([np.ptp(fixed), np.ptp(fixed[1:])], abs=0.051)
+    assert ours("Growing ratios") == pytest.approx([np.ptp(growing)], abs=0.051)
+    assert ours("Beside ResNet-18") == pytest.approx(backbones[1:] - backbones[0], abs=0.051)
